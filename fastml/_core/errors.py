@@ -1,0 +1,44 @@
+"""Errors and warnings that scikit-learn's handlers recognise, without importing it."""
+
+import sys
+from functools import cache
+from typing import Any, TypeVar, cast
+
+_Raised = TypeVar("_Raised", bound=Exception)
+
+
+class NotFittedError(ValueError, AttributeError):
+    """An estimator was used before `fit`."""
+
+
+class DataConversionWarning(UserWarning):
+    """Input was reshaped or converted in a way that the caller may not expect."""
+
+
+def not_fitted_class() -> type[NotFittedError]:
+    """Return the class to raise when an estimator is used before `fit`."""
+    return _recognisable(NotFittedError)
+
+
+def conversion_warning_class() -> type[DataConversionWarning]:
+    """Return the category under which to warn of converted input."""
+    return _recognisable(DataConversionWarning)
+
+
+def _recognisable(ours: type[_Raised]) -> type[_Raised]:
+    """Return `ours`, joined with scikit-learn's namesake if the caller has loaded that."""
+    theirs = getattr(sys.modules.get("sklearn.exceptions"), ours.__name__, None)
+    return ours if theirs is None else cast("type[_Raised]", _join(ours, theirs))
+
+
+@cache
+def _join(ours: type[Exception], theirs: type[Exception]) -> type:
+    # Pickle cannot find a class made at run time, so the receiving process resolves it anew.
+    def reduce(error: Exception) -> tuple[Any, ...]:
+        return _rebuild, (ours, error.args), vars(error)
+
+    return type(ours.__name__, (ours, theirs), {"__module__": __name__, "__reduce__": reduce})
+
+
+def _rebuild(ours: type[Exception], args: tuple[Any, ...]) -> Exception:
+    return _recognisable(ours)(*args)
