@@ -11,6 +11,10 @@ class NotFittedError(ValueError, AttributeError):
     """An estimator was used before `fit`."""
 
 
+class InvalidParameterError(ValueError, TypeError):
+    """A parameter has a value or a type that is not allowed."""
+
+
 class DataConversionWarning(UserWarning):
     """Input was reshaped or converted in a way that the caller may not expect."""
 

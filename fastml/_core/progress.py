@@ -48,7 +48,7 @@ class Progress:
 
 
 def _is_watched() -> bool:
-    if os.environ.get("FASTML_PROGRESS") == "0" or not hasattr(sys.stderr, "isatty"):
+    if os.environ.get("FASTML_PROGRESS") == "0" or getattr(sys.stderr, "closed", True):
         return False
     in_notebook = type(sys.stderr).__module__.startswith("ipykernel.")
     return in_notebook or sys.stderr.isatty()

@@ -1,0 +1,287 @@
+"""The estimator protocol: parameters, fitted state, cloning and scores."""
+
+import copy
+import inspect
+import textwrap
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache, cached_property, wraps
+from typing import Any, ClassVar, Self, TypeVar, cast
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastml._core import sklearn_glue
+from fastml._core.errors import InvalidParameterError, not_fitted_class
+from fastml._core.parameters import Rule
+from fastml._core.schema import Schema
+from fastml._core.scores import accuracy, r_squared
+from fastml._core.table import Table, read_table
+from fastml._core.targets import encode_labels, read_targets
+from fastml._core.weights import read_weights
+
+_REPR_WIDTH = 80
+_REPR_VALUE_LIMIT = 400
+
+_Value = TypeVar("_Value")
+_Fit = TypeVar("_Fit", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Traits:
+    """The input that an estimator takes: missing numbers, and sparse matrices."""
+
+    missing: bool = False
+    sparse: bool = False
+
+
+class Estimator:
+    """The base of every estimator.
+
+    A subclass stores each argument of `__init__` under its own name and does nothing else there,
+    gives each a rule in `_rules`, and decorates `fit` with `fitting`. Whatever it derives from
+    its fitted state later is a `cached_property`, which refitting and pickling both drop.
+    """
+
+    _rules: ClassVar[Mapping[str, Rule]] = {}
+    _traits: ClassVar[Traits] = Traits()
+    _estimator_type: ClassVar[str | None] = None
+
+    schema_: Schema
+    n_features_in_: int
+    feature_names_in_: NDArray[Any]
+
+    # During `fit`: the estimator as it was fitted before, if it was. Read it; never change it.
+    _previous: Self | None = None
+    # The attributes that the last fit set.
+    _learned: tuple[str, ...] = ()
+    _requests: sklearn_glue.Requests = {}
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return the parameters; if `deep`, those of inner estimators too, as `outer__inner`."""
+        params = {name: getattr(self, name) for name in _defaults(type(self))}
+        if deep:
+            for name, value in list(params.items()):
+                if _has_params(value):
+                    params |= {f"{name}__{key}": v for key, v in value.get_params().items()}
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters, those of inner estimators as `outer__inner`. `fit` checks the values."""
+        own = self.get_params(deep=False)
+        nested: dict[str, dict[str, Any]] = {}
+        for key, value in params.items():
+            name, separator, inner_key = key.partition("__")
+            if name not in own or (separator and not _has_params(params.get(name, own[name]))):
+                raise InvalidParameterError(
+                    f"Invalid parameter {key!r} for {type(self).__name__}, "
+                    f"whose parameters are {', '.join(sorted(own))}."
+                )
+            if separator:
+                nested.setdefault(name, {})[inner_key] = value
+        for name, inner_params in nested.items():
+            params.get(name, own[name]).set_params(**inner_params)
+        for name in params.keys() & own.keys():
+            setattr(self, name, params[name])
+        return self
+
+    def __repr__(self) -> str:
+        defaults = _defaults(type(self))
+        arguments = [
+            f"{name}={text[:_REPR_VALUE_LIMIT]}{'...' if len(text) > _REPR_VALUE_LIMIT else ''}"
+            for name, value in self.get_params(deep=False).items()
+            if (text := repr(value)) != repr(defaults[name])
+        ]
+        line = f"{type(self).__name__}({', '.join(arguments)})"
+        if len(line) <= _REPR_WIDTH and "\n" not in line:
+            return line
+        block = textwrap.indent(",\n".join(arguments), "    ")
+        return f"{type(self).__name__}(\n{block},\n)"
+
+    def __getstate__(self) -> dict[str, Any]:
+        derived = _cached_names(type(self))
+        return {name: value for name, value in vars(self).copy().items() if name not in derived}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if self.__sklearn_is_fitted__():
+            self._check_state()
+
+    def _check_state(self) -> None:
+        """Raise `ValueError` if loaded state is unsafe for a kernel. Subclasses extend this."""
+        if self.n_features_in_ != self.schema_.n_columns:
+            raise ValueError(
+                f"This {type(self).__name__} is damaged: n_features_in_ is "
+                f"{self.n_features_in_}, but its schema has {self.schema_.n_columns} columns."
+            )
+
+    def _check_params(self) -> None:
+        for name, rule in self._rules.items():
+            if not rule.accepts(value := getattr(self, name)):
+                rule.check(f"The {name!r} parameter of {type(self).__name__}", value)
+
+    def _check_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise not_fitted_class()(
+                f"This {type(self).__name__} is not fitted yet. Call 'fit' before using it."
+            )
+
+    def _learn_table(self, X: Any, categorical_features: Any = None) -> Table:
+        """Read the training table, and remember its schema."""
+        table = read_table(X, categorical_features)
+        self._adopt_schema(table.schema)
+        return table
+
+    def _adopt_schema(self, schema: Schema) -> None:
+        """Take `schema` as that of the training table, which marks the estimator as fitted."""
+        self.schema_ = schema
+        self.n_features_in_ = schema.n_columns
+        if schema.names is not None:
+            self.feature_names_in_ = schema.names
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
+
+    def _read_table(self, X: Any) -> Table:
+        """Read a table by the schema learned in `fit`."""
+        self._check_fitted()
+        return self.schema_.read(X)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "schema_")
+
+    def __sklearn_clone__(self) -> Self:
+        twin: Self = _from_params(self)
+        if self._requests:
+            twin._requests = self._requests
+        return twin
+
+    def __sklearn_tags__(self) -> Any:
+        traits = self._traits
+        return sklearn_glue.tags(self._estimator_type, missing=traits.missing, sparse=traits.sparse)
+
+    def get_metadata_routing(self) -> Any:
+        """Tell scikit-learn's routing what to pass: `sample_weight`, unless set otherwise."""
+        return sklearn_glue.metadata_request(type(self), self._requests)
+
+    def set_fit_request(self, **requests: bool | str | None) -> Self:
+        """Choose what scikit-learn's routing passes to `fit`: True, False, None or an alias."""
+        self._requests = sklearn_glue.amend_requests(type(self), self._requests, "fit", requests)
+        return self
+
+    def set_score_request(self, **requests: bool | str | None) -> Self:
+        """Choose what scikit-learn's routing passes to `score`: True, False, None or an alias."""
+        self._requests = sklearn_glue.amend_requests(type(self), self._requests, "score", requests)
+        return self
+
+
+class Classifier(Estimator):
+    """An estimator that predicts labels."""
+
+    _estimator_type = "classifier"
+
+    classes_: NDArray[Any]
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Return a label for each row."""
+        raise NotImplementedError
+
+    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return the weighted share of rows that are predicted correctly."""
+        predicted = self.predict(X)
+        classes, codes = encode_labels(y, len(predicted))
+        return accuracy(classes[codes], predicted, read_weights(sample_weight, len(predicted)))
+
+
+class Regressor(Estimator):
+    """An estimator that predicts numbers."""
+
+    _estimator_type = "regressor"
+
+    def predict(self, X: Any) -> NDArray[np.float64]:
+        """Return a number for each row."""
+        raise NotImplementedError
+
+    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return R^2: the weighted share of the variance of `y` that the predictions explain."""
+        predicted = self.predict(X)
+        targets = read_targets(y, len(predicted))
+        return r_squared(targets, predicted, read_weights(sample_weight, len(predicted)))
+
+
+def fitting(fit: _Fit) -> _Fit:
+    """Make a `fit` method check its parameters, and take effect entirely or not at all.
+
+    The method runs on a draft that holds nothing of any earlier fit, and the estimator takes
+    the draft's state in one step at the end. A warm start finds the earlier fit in `_previous`.
+    """
+
+    @wraps(fit)
+    def fit_draft(self: Estimator, *args: Any, **kwargs: Any) -> Estimator:
+        if "_previous" in vars(self):  # Already a draft: a subclass has called `super().fit`.
+            fit(self, *args, **kwargs)
+            return self
+        self._check_params()
+        kept = self.__getstate__()
+        for name in self._learned:
+            kept.pop(name, None)
+        draft = object.__new__(type(self))
+        vars(draft).update(kept)
+        draft._previous = self if self.__sklearn_is_fitted__() else None
+        fit(draft, *args, **kwargs)
+        del draft._previous
+        draft._learned = tuple(name for name in vars(draft) if name not in kept)
+        self.__dict__ = vars(draft)
+        return self
+
+    return cast("_Fit", fit_draft)
+
+
+def clone(estimator: _Value, *, safe: bool = True) -> _Value:
+    """Return an unfitted estimator with copies of the same parameters.
+
+    Parameters
+    ----------
+    estimator : estimator, or a list, tuple, set or dict of them
+        One of fastml's, or any that follows scikit-learn's conventions.
+    safe : bool, default=True
+        Whether to refuse what is not an estimator. If False, it is deep-copied.
+    """
+    given: Any = estimator
+    twin: Any
+    if type(given) is dict:
+        twin = {key: clone(value, safe=safe) for key, value in given.items()}
+    elif type(given) in (list, tuple, set, frozenset):
+        twin = type(given)(clone(value, safe=safe) for value in given)
+    elif hasattr(given, "__sklearn_clone__") and not isinstance(given, type):
+        twin = given.__sklearn_clone__()
+    elif _has_params(given):
+        twin = _from_params(given)
+    elif safe:
+        raise TypeError(f"Cannot clone {given!r}: it is not an instance with a get_params method.")
+    else:
+        twin = copy.deepcopy(given)
+    return cast("_Value", twin)
+
+
+def _from_params(estimator: Any) -> Any:
+    return type(estimator)(**clone(estimator.get_params(deep=False), safe=False))
+
+
+def _has_params(value: Any) -> bool:
+    return hasattr(value, "get_params") and not isinstance(value, type)
+
+
+@cache
+def _defaults(cls: type) -> dict[str, Any]:
+    """Return the default of each parameter of a class, in the order of its signature."""
+    return {
+        name: parameter.default
+        for name, parameter in inspect.signature(cls).parameters.items()
+        if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+    }
+
+
+@cache
+def _cached_names(cls: type) -> frozenset[str]:
+    members = inspect.getmembers_static(cls)
+    return frozenset(name for name, member in members if isinstance(member, cached_property))
