@@ -6,6 +6,7 @@ import textwrap
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property, wraps
+from types import MappingProxyType
 from typing import Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
@@ -55,7 +56,7 @@ class Estimator:
     _previous: Self | None = None
     # The attributes that the last fit set.
     _learned: tuple[str, ...] = ()
-    _requests: sklearn_glue.Requests = {}
+    _requests: sklearn_glue.Requests = MappingProxyType({})
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Return the parameters; if `deep`, those of inner estimators too, as `outer__inner`."""

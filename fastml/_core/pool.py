@@ -25,22 +25,22 @@ class _Pool:
         self._tasks: SimpleQueue[Callable[[], None]] = SimpleQueue()
         self._lock = Lock()
         self._n_threads = 0
-        self._n_reserved = 0
+        self._reserved: dict[object, int] = {}
 
-    def start(self, tasks: Sequence[Callable[[], None]]) -> None:
+    def start(self, owner: object, tasks: Sequence[Callable[[], None]]) -> None:
         """Reserve a thread for each task and start it. A task must not raise."""
         with self._lock:
-            self._n_reserved += len(tasks)
-            while self._n_threads < self._n_reserved:
+            self._reserved[owner] = len(tasks)
+            while self._n_threads < sum(self._reserved.values()):
                 Thread(target=self._serve, name=f"fastml-{self._n_threads}", daemon=True).start()
                 self._n_threads += 1
         for task in tasks:
             self._tasks.put(task)
 
-    def release(self, count: int) -> None:
-        """End the reservations of finished tasks. One never released costs only a spare thread."""
+    def release(self, owner: object) -> None:
+        """End a reservation, if it still stands. Tasks that never end must keep theirs."""
         with self._lock:
-            self._n_reserved -= count
+            self._reserved.pop(owner, None)
 
     def _serve(self) -> None:
         while True:
@@ -62,12 +62,10 @@ class Crew:
         # Re-entrant, so that `dismiss` can start again after Ctrl-C.
         self._seats = [RLock() for _ in tasks]
         self._finished: SimpleQueue[None] = SimpleQueue()
-        self._n_reserved = 0
 
     def start(self) -> None:
         """Hand the tasks to the pool."""
-        _POOL.start([partial(self._attend, member) for member in range(len(self._tasks))])
-        self._n_reserved = len(self._tasks)
+        _POOL.start(self, [partial(self._attend, member) for member in range(len(self._tasks))])
 
     def await_first(self, meanwhile: Callable[[], None]) -> None:
         """Wait until one task has ended, calling `meanwhile` now and then."""
@@ -84,11 +82,11 @@ class Crew:
             while not seat.acquire(timeout=POLL_SECONDS):
                 meanwhile()
         self._tasks = ()  # A thread that wakes late must not keep the work's data alive.
-        count, self._n_reserved = self._n_reserved, 0
-        _POOL.release(count)
+        _POOL.release(self)
 
     def _attend(self, member: int) -> None:
-        if self._seats[member].acquire(blocking=False):
+        # The seat alone would not keep out the pool thread that itself dismissed a nested crew.
+        if self._tasks and self._seats[member].acquire(blocking=False):
             self._tasks[member]()
             self._seats[member].release()
             self._finished.put(None)
