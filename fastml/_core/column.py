@@ -1,0 +1,166 @@
+"""What a model knows of one column: how it is learned, and how later values are read by it."""
+
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fastml._core.dates import format_days
+from fastml._core.text import odd_values, require_categories
+from fastml._core.values import (
+    Array,
+    Coded,
+    Kind,
+    Plain,
+    Values,
+    as_numbers,
+    factorize,
+    identify,
+    missing_in,
+    object_array,
+    quote,
+    require_distinct_as_floats,
+)
+
+_CONTENTS = {"number": "numbers", "date": "dates", "duration": "durations", "boolean": "booleans"}
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """A column's name and kind, and for categories and booleans the value of each code.
+
+    Levels are Python strings, numbers or booleans. A column of kind "empty" had no values.
+    """
+
+    name: str
+    kind: Kind = "number"
+    levels: Array = field(default_factory=lambda: object_array([]))
+    ordered: bool = False
+
+    @property
+    def is_categorical(self) -> bool:
+        return self.kind in ("category", "boolean")
+
+    @cached_property
+    def code_of(self) -> dict[Any, int]:
+        return {level: code for code, level in enumerate(self.levels.tolist())}
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Column) and self.state() == other.state()
+
+    def state(self) -> tuple[str, Kind, list[Any], bool]:
+        """Return the fields as plain Python values."""
+        return self.name, self.kind, self.levels.tolist(), self.ordered
+
+    def read(self, values: Values) -> tuple[Array, Coded | None]:
+        """Encode new values. Also return, if there are any, the unseen categories alone."""
+        what = f"Column {self.name!r}"
+        kind, values = identify(values, what)
+        if kind == "empty" or self.kind == "empty":
+            n_rows = len(values.codes if isinstance(values, Coded) else values.values)
+            return np.full(n_rows, np.nan, np.float32), None
+        if self.is_categorical:
+            return self._read_categories(factorize(values), kind, what)
+        if kind == self.kind or (kind, self.kind) == ("boolean", "number"):
+            return as_numbers(values, kind, what), None
+        distinct = factorize(values).values
+        raise ValueError(
+            f"{what} held {_CONTENTS[self.kind]} in fit, but now holds "
+            f"{_CONTENTS.get(kind, 'text')}: {quote(odd_values(distinct[~missing_in(distinct)]))}. "
+            f"Convert it to {_CONTENTS[self.kind]}."
+        )
+
+    def narrow(self, codes: Array) -> tuple["Column", Array]:
+        """Keep only the levels that `codes` uses, and renumber the codes to match."""
+        positions = integer_codes(codes)
+        used = _count(positions, len(self.levels)) > 0
+        if used.all():
+            return self, codes
+        return replace(self, levels=self.levels[used]), _recode(np.cumsum(used) - 1, positions)
+
+    def _read_categories(self, coded: Coded, kind: Kind, what: str) -> tuple[Array, Coded | None]:
+        keys = _as_levels(coded.values, kind, what)
+        known = np.array([self.code_of.get(key, np.nan) for key in keys])
+        codes = _recode(known, coded.codes)
+        strange = np.isnan(known) & np.array([key is not None for key in keys])
+        if not strange.any():
+            return codes, None
+        rows = np.append(strange, False).take(coded.codes)
+        unseen = Coded(object_array(keys), np.where(rows, coded.codes, -1))
+        return codes, unseen if rows.any() else None
+
+
+def learn_column(name: str, values: Values, declared: bool) -> tuple[Column, Array]:
+    """Describe and encode a column. `declared` says that the caller means categories."""
+    what = f"Column {name!r}"
+    kind, values = identify(values, what)
+    if kind == "empty":
+        column = Column(name, kind)
+        return column, column.read(values)[0]
+    if isinstance(values, Plain) and not declared and kind not in ("category", "boolean"):
+        numbers = as_numbers(values, kind, what)
+        if kind == "number":
+            require_distinct_as_floats(values, what)
+        return Column(name, kind), numbers
+
+    coded = factorize(values)
+    counts = _count(coded.codes, len(coded.values))
+    keys = _as_levels(coded.values, kind, what)
+    observed = [key for key, count in zip(keys, counts.tolist(), strict=True) if count]
+    levels = [level for level in dict.fromkeys(observed) if level is not None]
+    if not coded.ordered:
+        # Numbers come before text in a column that has both.
+        levels = sorted(v for v in levels if type(v) is not str) + sorted(
+            v for v in levels if type(v) is str
+        )
+    column = Column(
+        name, "boolean" if kind == "boolean" else "category", object_array(levels), coded.ordered
+    )
+    known = np.array([column.code_of.get(key, np.nan) for key in keys])
+    if kind == "category" and not (declared or coded.declared):
+        present = ~np.isnan(known)
+        level_counts = np.bincount(known[present].astype(np.intp), counts[present])
+        require_categories(column.levels, level_counts.astype(np.intp), what)
+    return column, _recode(known, coded.codes)
+
+
+def integer_codes(codes: Array) -> Array:
+    """Turn a table's float codes into integers, with -1 for missing."""
+    return np.asarray(np.fmax(codes, -1), dtype=np.intp)
+
+
+def _count(codes: Array, n_values: int) -> Array:
+    return np.bincount(np.add(codes, 1, dtype=np.intp), minlength=n_values + 1)[1:]
+
+
+def _recode(new_codes: Array, codes: Array) -> Array:
+    return np.append(new_codes, np.nan).astype(np.float32).take(codes)
+
+
+def _as_levels(values: Array, kind: Kind, what: str) -> list[Any]:
+    """Give each value the one form that it takes from every library, or None if it is missing."""
+    missing = missing_in(values)
+    if kind in ("date", "duration"):
+        days = as_numbers(Plain(values), kind, what)
+        values = format_days(np.nan_to_num(days)) if kind == "date" else days
+    levels = [value if type(value) is str else _as_level(value) for value in values.tolist()]
+    for place in np.flatnonzero(missing):
+        levels[place] = None
+    return levels
+
+
+def _as_level(value: Any) -> Any:
+    if isinstance(value, np.bool_):
+        return bool(value)
+    if isinstance(value, int):
+        return value if type(value) is bool else int(value)
+    if isinstance(value, np.integer):
+        return int(value)
+    if isinstance(value, float | np.floating | Decimal):
+        # Integers become floats when a gap joins them.
+        return int(value) if float(value).is_integer() else float(value)
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    return str.__str__(value) if isinstance(value, str) else str(value)

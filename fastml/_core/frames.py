@@ -1,0 +1,213 @@
+"""pandas, polars and Arrow, each read through its own fastest public calls.
+
+A library is only ever taken from `sys.modules`: whoever holds its objects has imported it.
+"""
+
+import sys
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from fastml._core.sources import Source, open_array, unmask
+from fastml._core.values import Coded, Plain, Values, object_array
+from fastml._kernels.factorize import factorize_rows
+
+# Up to this many rows, copying a frame in one step is quicker than a view of each column.
+SMALL_FRAME_ROWS = 1000
+
+
+def open_source(X: Any) -> Source:
+    """Open any table that a caller may pass."""
+    if source := _open_known_frame(X):
+        return source
+    if (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(X):
+        from fastml._core.sparse import SparseSource
+
+        return SparseSource(X)
+    if hasattr(type(X), "columns"):
+        return _open_other_frame(X)
+    return open_array(X)
+
+
+def open_vector(vector: Any) -> Values:
+    """Open a series, or anything that NumPy converts. The result may have any shape."""
+    if _is_instance(vector, "pandas", "Series", "Index"):
+        return _pandas_values(vector.array)
+    if _is_instance(vector, "pandas.api.extensions", "ExtensionArray"):
+        return _pandas_values(vector)
+    if _is_instance(vector, "polars", "Series"):
+        return _polars_values(vector)
+    if _is_instance(vector, "pyarrow", "Array", "ChunkedArray"):
+        return _arrow_values(vector)
+    if isinstance(vector, list | tuple):
+        types = set(map(type, vector))
+        uniform = len(types) == 1 and types.isdisjoint((list, tuple))
+        return Plain(np.array(vector, dtype=None if uniform else object))
+    return unmask(vector)
+
+
+class PandasSource(Source):
+    def __init__(self, frame: Any) -> None:
+        self.n_rows, self.n_columns = frame.shape
+        self.labels = list(map(str, frame.columns.tolist()))
+        self._frame = frame
+        self._series: list[Any] = []
+
+    def column(self, index: int) -> Values:
+        if not self._series:
+            self._series = [series for _, series in self._frame.items()]
+        return _pandas_values(self._series[index].array)
+
+    def matrix(self) -> Any:
+        frame = self._frame
+        dtypes = set(frame.dtypes.tolist())
+        if all(_is_sparse_around_zero(dtype) for dtype in dtypes):
+            return open_source(frame.sparse.to_coo()).matrix()
+        if len(dtypes) > 1 or not all(isinstance(t, np.dtype) and t.kind in "fiu" for t in dtypes):
+            return None
+        if self.n_rows > SMALL_FRAME_ROWS:
+            head = frame.iloc[:1]
+            if not np.may_share_memory(head.to_numpy(), head.to_numpy()):
+                return None  # the columns lie apart, so joining them would copy
+        return frame.to_numpy()
+
+    def rows(self) -> Any:
+        return self._frame.to_numpy(dtype=object).tolist()
+
+
+class PolarsSource(Source):
+    def __init__(self, frame: Any) -> None:
+        self.n_rows, self.n_columns = frame.shape
+        self.labels = frame.columns
+        self._frame = frame
+
+    def column(self, index: int) -> Values:
+        return _polars_values(self._frame.to_series(index))
+
+    def matrix(self) -> Any:
+        if self.n_rows > SMALL_FRAME_ROWS:
+            return None
+        polars = sys.modules["polars"]
+        floats = set(self._frame.dtypes) in ({polars.Float32}, {polars.Float64})
+        return self._frame.to_numpy() if floats else None
+
+    def rows(self) -> Any:
+        return self._frame.rows()
+
+
+class ArrowSource(Source):
+    def __init__(self, table: Any) -> None:
+        self.n_rows, self.n_columns = table.shape
+        self.labels = table.column_names
+        self._table = table
+
+    def column(self, index: int) -> Values:
+        return _arrow_values(self._table.column(index))
+
+    def rows(self) -> Any:
+        return list(zip(*(column.to_pylist() for column in self._table.columns), strict=True))
+
+
+def _is_instance(value: Any, library: str, *classes: str) -> bool:
+    module = sys.modules.get(library)
+    return module is not None and isinstance(value, tuple([getattr(module, c) for c in classes]))
+
+
+def _open_known_frame(X: Any) -> Source | None:
+    if _is_instance(X, "pandas", "DataFrame"):
+        return PandasSource(X)
+    if _is_instance(X, "polars", "DataFrame"):
+        return PolarsSource(X)
+    if _is_instance(X, "pyarrow", "Table", "RecordBatch"):
+        return ArrowSource(X)
+    return None
+
+
+def _open_other_frame(X: Any) -> Source:
+    """Collect a lazy frame, and bring any other library's frame over through Arrow."""
+    import narwhals.stable.v2 as narwhals
+
+    frame = narwhals.from_native(X, pass_through=True)
+    if isinstance(frame, narwhals.LazyFrame):
+        frame = frame.collect()
+    if not isinstance(frame, narwhals.DataFrame):
+        return open_array(X)
+    return _open_known_frame(frame.to_native()) or ArrowSource(frame.to_arrow())
+
+
+def _is_sparse_around_zero(dtype: Any) -> bool:
+    sparse = isinstance(dtype, sys.modules["pandas"].SparseDtype)
+    return sparse and dtype.kind in "fiu" and dtype.fill_value in (0,)
+
+
+def _pandas_values(array: Any) -> Values:
+    pandas, dtype = sys.modules["pandas"], array.dtype
+    if isinstance(dtype, pandas.CategoricalDtype):
+        return Coded(dtype.categories.to_numpy(), array.codes, True, bool(dtype.ordered))
+    if isinstance(dtype, pandas.StringDtype):
+        codes, distinct = array.factorize()
+        return Coded(np.asarray(distinct, dtype=object), codes)
+    if isinstance(dtype, pandas.ArrowDtype):
+        return _arrow_values(array.__arrow_array__())
+    if isinstance(dtype, pandas.DatetimeTZDtype):
+        return Plain(np.asarray(array.tz_convert(None)))
+    nullable = pandas.arrays.IntegerArray, pandas.arrays.FloatingArray, pandas.arrays.BooleanArray
+    if isinstance(array, nullable):
+        if (gaps := array.isna()).any():
+            return Plain(array.to_numpy(dtype.numpy_dtype, na_value=dtype.type(0)), gaps)
+        return Plain(array.to_numpy(dtype.numpy_dtype))
+    return Plain(np.asarray(array))
+
+
+def _polars_values(series: Any) -> Values:
+    polars, dtype = sys.modules["polars"], series.dtype
+    if dtype == polars.Enum:
+        codes = series.to_physical().cast(polars.Int32).fill_null(-1).to_numpy()
+        return Coded(object_array(dtype.categories.to_list()), codes, True, True)
+    if dtype == polars.Categorical:
+        distinct, codes = _factorize_polars(
+            series, series.to_physical().cast(polars.Int64).fill_null(-1)
+        )
+        return Coded(object_array(distinct.to_list()), codes, True)
+    if dtype == polars.String:
+        # Factorising hashes is quicker than any cast. If two strings share one, change the seed.
+        for seed in count():
+            distinct, codes = _factorize_polars(series, series.hash(seed))
+            if distinct.gather(codes).equals(series):
+                return Coded(object_array(distinct.to_list()), codes)
+    if dtype.is_float() or dtype in (polars.Date, polars.Datetime, polars.Duration):
+        return Plain(series.to_numpy())
+    if dtype == polars.Boolean or (dtype.is_integer() and "128" not in str(dtype)):
+        if series.has_nulls():
+            return Plain(series.fill_null(strategy="zero").to_numpy(), series.is_null().to_numpy())
+        return Plain(series.to_numpy())
+    return Plain(object_array(series.to_list()))
+
+
+def _factorize_polars(series: Any, keys: Any) -> tuple[Any, Any]:
+    """Return one value of `series` for each distinct key, and each row's code."""
+    codes, firsts = factorize_rows(keys.to_numpy()[:, None].view(np.uint64))
+    return series.gather(firsts), codes
+
+
+def _arrow_values(array: Any) -> Values:
+    arrow = sys.modules["pyarrow"]
+    types, dtype = arrow.types, array.type
+    declared = types.is_dictionary(dtype)
+    if declared or dtype in (arrow.string(), arrow.large_string(), arrow.string_view()):
+        array = array if declared else array.dictionary_encode()
+        if isinstance(array, arrow.ChunkedArray):
+            array = array.combine_chunks()
+        codes = array.indices.cast(arrow.int32()).fill_null(-1).to_numpy()
+        distinct = object_array(array.dictionary.to_pylist())
+        return Coded(distinct, codes, declared, array.type.ordered)
+    if types.is_integer(dtype) or types.is_boolean(dtype):
+        if array.null_count:
+            filled = array.fill_null(False if types.is_boolean(dtype) else 0)
+            return Plain(np.asarray(filled), np.asarray(array.is_null()))
+        return Plain(np.asarray(array))
+    dated = types.is_timestamp(dtype) or types.is_date(dtype) or types.is_duration(dtype)
+    if dated or types.is_floating(dtype):
+        return Plain(np.asarray(array))
+    return Plain(object_array(array.to_pylist()))

@@ -1,0 +1,80 @@
+"""Indicator columns, for the models that need every input to be a number."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fastml._core.column import integer_codes
+from fastml._core.memory import require_memory
+from fastml._core.values import Array, object_array
+
+if TYPE_CHECKING:
+    from fastml._core.table import Table
+
+
+class Indicators:
+    """Turns each categorical column, where it stands, into one 0/1 column a level.
+
+    A gap is a level of its own, the last, if the training rows had one. Anything that had no weight
+    in training is unknown, and becomes the weighted average of the training rows.
+
+    `sources[k]` is the table's column behind output column k.
+    """
+
+    def __init__(self, table: "Table", weights: Array | None, drop_first: bool) -> None:
+        self.schema, self.drop_first = table.schema, drop_first
+        # By column: each level's share of the weight, then that of the gaps.
+        self.shares: dict[int, Array] = {}
+        widths = np.ones(table.n_columns, np.intp)
+        for index, column in table.schema.special.items():
+            if column.is_categorical:
+                n_slots = len(column.levels) + 1
+                totals = np.bincount(integer_codes(table.column(index)) % n_slots, weights, n_slots)
+                self.shares[index] = totals / totals.sum()
+                widths[index] = len(self._shown(index))
+        self.sources = np.repeat(np.arange(table.n_columns), widths)
+
+    @property
+    def names(self) -> Array:
+        """The name of each output column: `colour_red` for a level, `colour_nan` for its gaps."""
+        names = []
+        for index, column in enumerate(self.schema.columns):
+            if index in self.shares:
+                levels = [*column.levels, "nan"]
+                names += [f"{column.name}_{levels[slot]}" for slot in self._shown(index)]
+            else:
+                names.append(column.name)
+        return object_array(names)
+
+    def matrix(self, table: "Table") -> Any:
+        """Return a table of the training schema as one matrix: its own, if it needs no change."""
+        if not self.shares and not isinstance(table.data, list):
+            return table.data
+        shape = table.n_rows, len(self.sources)
+        require_memory(8 * shape[0] * shape[1], f"A table of {shape[1]:,} columns with indicators")
+        matrix = np.zeros(shape, order="F")
+        starts = np.searchsorted(self.sources, np.arange(table.n_columns + 1))
+        for index in range(table.n_columns):
+            block = matrix[:, starts[index] : starts[index + 1]]
+            if index in self.shares:
+                self._fill(block, table, index)
+            else:
+                block[:, 0] = table.column(index)
+        return matrix
+
+    def _shown(self, index: int) -> Array:
+        """Return the levels that get a column."""
+        return np.flatnonzero(self.shares[index])[int(self.drop_first) :]
+
+    def _fill(self, block: Array, table: "Table", index: int) -> None:
+        shares, shown = self.shares[index], self._shown(index)
+        slots = integer_codes(table.column(index))  # -1 finds the gaps' share, which is last
+        place_of = np.full(len(shares), -1)
+        place_of[shown] = np.arange(len(shown))
+        places = place_of[slots]
+        rows = np.flatnonzero(places >= 0)
+        block[rows, places[rows]] = 1
+        unknown = shares[slots] == 0
+        if index in table.unseen:
+            unknown |= table.unseen[index].codes >= 0
+        block[unknown] = shares[shown]

@@ -1,0 +1,80 @@
+"""SciPy's sparse formats, read as canonical CSR.
+
+SciPy's compiled routines trust a matrix's index arrays, so these are checked before any runs.
+"""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fastml._core.memory import require_memory
+from fastml._core.sources import Source, require_two_dimensions
+from fastml._core.values import Plain, Values
+
+
+class SparseSource(Source):
+    def __init__(self, X: Any) -> None:
+        require_two_dimensions(X.shape)
+        if X.dtype.kind == "c":
+            raise ValueError(f"Complex data not supported: X has dtype {X.dtype}.")
+        self.n_rows, self.n_columns = X.shape
+        try:
+            self._matrix = _canonical(X)
+        except (ValueError, OverflowError) as error:
+            raise ValueError(f"X is a malformed sparse {X.format} matrix: {error}") from None
+
+    def column(self, index: int) -> Values:
+        return Plain(self._dense[:, index])
+
+    def matrix(self) -> Any:
+        return self._matrix
+
+    @cached_property
+    def _dense(self) -> Any:
+        n_bytes = self.n_rows * self.n_columns * self._matrix.dtype.itemsize
+        require_memory(n_bytes, "A dense copy of the sparse X, to read its categorical columns,")
+        return self._matrix.toarray(order="F")
+
+
+def with_float_values(matrix: Any) -> Any:
+    """Return CSR with float32 values where that is exact, and float64 otherwise."""
+    values = matrix.data
+    if values.dtype in (np.float32, np.float64):
+        return matrix
+    small = values.dtype.kind != "f" and np.all((values >= -(2**24)) & (values <= 2**24))
+    values = values.astype(np.float32 if small else np.float64)
+    return sparse.csr_array((values, matrix.indices, matrix.indptr), shape=matrix.shape)
+
+
+def _canonical(X: Any) -> Any:
+    """Return CSR with sorted indices, no duplicates and no stored zeros; X's own arrays if fit."""
+    matrix = _rebuild(X).tocsr()
+    if X.format == "lil":
+        matrix = _rebuild(matrix)
+    if not (matrix.has_canonical_format and matrix.data.all()):
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+        matrix.eliminate_zeros()
+    return matrix
+
+
+def _rebuild(X: Any) -> Any:
+    """Wrap X's arrays in a new, checked matrix, free of the flags that X has cached."""
+    if X.format == "dok":
+        X = X.tocoo()
+    if X.format == "coo":
+        return sparse.coo_array((X.data, X.coords), shape=X.shape)
+    if X.format == "dia":
+        return sparse.dia_array((X.data, X.offsets), shape=X.shape)
+    if X.format == "lil":
+        if len(X.rows) != X.shape[0] or list(map(len, X.rows)) != list(map(len, X.data)):
+            raise ValueError("its rows and data differ in length.")
+        return X
+    arrays = tuple(np.require(part, None, ["C", "A"]) for part in (X.data, X.indices, X.indptr))
+    matrix = getattr(sparse, f"{X.format}_array")(arrays, shape=X.shape)
+    if (matrix.indptr[1:] < matrix.indptr[:-1]).any():  # SciPy skips this when nothing is stored
+        raise ValueError("indptr must not decrease.")
+    matrix.check_format(full_check=True)
+    return matrix

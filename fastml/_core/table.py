@@ -1,0 +1,142 @@
+"""The encoded table: the one form in which models see their input."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fastml._core.column import integer_codes
+from fastml._core.indicators import Indicators
+from fastml._core.sources import Source
+from fastml._core.values import Array, Coded, Plain, Values
+
+if TYPE_CHECKING:
+    from fastml._core.schema import Schema
+
+# Cells tested at a time for infinity: few enough that the mask stays in the cache.
+_BLOCK_CELLS = 2**17
+
+
+class Table:
+    """Rows of numbers, with the schema that says what they mean.
+
+    `data` is a 2-D array, a list of 1-D arrays (one a column) or a canonical CSR matrix of floats.
+    Arrays are aligned, of a kernel dtype and any strides, and may be the caller's own memory: never
+    write to them or keep them in a model. Missing is NaN, a category is its level's position, and
+    dates and durations count days.
+
+    An unseen category is NaN too. `unseen` keeps those values, by column, for the models that tell
+    them from gaps.
+    """
+
+    __slots__ = ("data", "n_columns", "n_rows", "schema", "unseen")
+
+    def __init__(
+        self, schema: "Schema", data: Any, n_rows: int, unseen: dict[int, Coded] | None = None
+    ) -> None:
+        self.schema, self.data, self.unseen = schema, data, unseen or {}
+        self.n_rows, self.n_columns = n_rows, schema.n_columns
+
+    @property
+    def is_sparse(self) -> bool:
+        return not isinstance(self.data, np.ndarray | list)
+
+    def column(self, index: int) -> Array:
+        """Return one column as a dense array."""
+        if self.is_sparse:
+            return np.asarray(self.data[:, [index]].toarray()[:, 0])
+        return np.asarray(self.data[index] if isinstance(self.data, list) else self.data[:, index])
+
+    def require_finite(self, allow_missing: bool = True) -> None:
+        """Refuse infinity and, unless allowed, missing numbers. Categories may always have gaps."""
+        data = self.data
+        if isinstance(data, np.ndarray):
+            suspects = range(self.n_columns if _any_refused(data, allow_missing) else 0)
+        elif isinstance(data, list):
+            suspects = range(self.n_columns)
+        else:
+            suspects = data.indices[_refused(data.data, allow_missing)][:1].tolist()
+        for index in suspects:
+            values = self.column(index)
+            if not _any_refused(values, allow_missing):
+                continue
+            column = self.schema.columns[index]
+            if column.is_categorical:
+                continue
+            row = _refused(values, allow_missing).argmax()
+            if np.isinf(values[row]):
+                raise ValueError(
+                    f"Column {column.name!r} holds infinity, first in row {row}. Replace it with a "
+                    "finite number, or with NaN if it is missing."
+                )
+            raise ValueError(
+                f"Column {column.name!r} has missing values (NaN), first in row {row}, and this "
+                "model cannot use them. Fill them in, or drop those rows."
+            )
+
+    def take(self, rows: Any) -> "Table":
+        """Return some rows (positions, a mask or a slice), with only the levels that they hold."""
+        if isinstance(self.data, list):
+            data = [values[rows] for values in self.data]
+            n_rows = len(data[0])
+        else:
+            data = self.data[rows]
+            n_rows = data.shape[0]
+        categorical = {j: c for j, c in self.schema.special.items() if c.is_categorical}
+        if categorical and isinstance(data, np.ndarray):
+            data = list(data.T)
+        for index, column in categorical.items():
+            categorical[index], data[index] = column.narrow(data[index])
+        unseen = {j: Coded(coded.values, coded.codes[rows]) for j, coded in self.unseen.items()}
+        return Table(self.schema.with_columns(categorical), data, n_rows, unseen)
+
+    def indicators(self, weights: Array | None = None, *, drop_first: bool = False) -> Indicators:
+        """Learn from these rows how to turn categories into indicator columns."""
+        return Indicators(self, weights, drop_first)
+
+
+class TableSource(Source):
+    """A table's values, decoded so that another schema can read them."""
+
+    def __init__(self, table: Table) -> None:
+        self.n_rows, self.n_columns = table.n_rows, table.n_columns
+        self.labels = table.schema.labels
+        self._table = table
+
+    def column(self, index: int) -> Values:
+        column, values = self._table.schema.columns[index], self._table.column(index)
+        if column.kind in ("date", "duration"):
+            return Plain(values, None, column.kind)
+        if not column.is_categorical:
+            return Plain(values)
+        levels, codes = column.levels, integer_codes(values)
+        if (unseen := self._table.unseen.get(index)) is not None:
+            codes = np.where(unseen.codes < 0, codes, unseen.codes.astype(np.intp) + len(levels))
+            levels = np.concatenate([levels, unseen.values])
+        return Coded(levels, codes, True, column.ordered)
+
+    def matrix(self) -> Any:
+        table = self._table
+        return table.data if table.schema.is_numeric and not isinstance(table.data, list) else None
+
+
+def read_table(X: Any, categorical_features: Any = None, n_jobs: int | None = None) -> Table:
+    """Learn the schema of the caller's X, and encode X by it. A table passes through."""
+    from fastml._core.schema import learn_table  # schemas make tables, so that module imports this
+
+    return learn_table(X, categorical_features, n_jobs)
+
+
+def _refused(values: Array, allow_missing: bool) -> Array:
+    return np.asarray(np.isinf(values) if allow_missing else ~np.isfinite(values))
+
+
+def _any_refused(values: Array, allow_missing: bool) -> bool:
+    if values.dtype.kind != "f":
+        return False
+    if values.size <= _BLOCK_CELLS:
+        return bool(np.count_nonzero(_refused(values, allow_missing)))
+    if values.flags.f_contiguous:
+        values = values.T
+    step = max(1, _BLOCK_CELLS * len(values) // values.size)
+    blocks = (values[start : start + step] for start in range(0, len(values), step))
+    return any(_refused(block, allow_missing).any() for block in blocks)

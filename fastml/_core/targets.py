@@ -1,0 +1,74 @@
+"""Class labels and regression targets."""
+
+from numbers import Number
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastml._core.values import Array, Coded, factorize, identify, missing_in, quote
+from fastml._core.vectors import read_finite_numbers, read_vector
+
+
+def encode_labels(y: Any, n_rows: int) -> tuple[Array, NDArray[np.int32]]:
+    """Return the sorted classes, in the labels' own type, and each row's position among them."""
+    column = read_vector(_required(y), n_rows, "y")
+    kind, identified = identify(column, "y")
+    # Declared categories keep their own objects, which `identify` may have named by their text.
+    values, codes, declared, _ = factorize(column if isinstance(column, Coded) else identified)
+    missing = missing_in(values)
+    if codes.min(initial=0) < 0 or missing.any():
+        _require_no_gaps(np.append(missing, True).take(codes))
+    used = ~missing
+    if declared:
+        used &= np.bincount(codes, minlength=len(values)) > 0
+    labels = _in_own_dtype(values[used])
+    if kind == "number" and not declared:
+        _require_whole(labels)
+    try:
+        classes, positions = np.unique(labels, return_inverse=True)
+    except TypeError:
+        types = " and ".join(sorted({type(label).__name__ for label in labels}))
+        raise ValueError(f"Unknown label type: y mixes {types}. Convert it to one type.") from None
+    new_codes = np.zeros(len(values), np.int32)
+    new_codes[used] = positions
+    return classes, new_codes.take(codes)
+
+
+def read_targets(y: Any, n_rows: int) -> NDArray[np.float64]:
+    """Return finite regression targets. Never write to them: they may be the caller's own."""
+    return read_finite_numbers(_required(y), n_rows, "y")
+
+
+def _required(y: Any) -> Any:
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    return y
+
+
+def _require_no_gaps(gaps: Array) -> None:
+    if gaps.any():
+        raise ValueError(
+            f"y has missing labels (None or NaN) in {gaps.sum():,} of {len(gaps):,} rows, first in "
+            f"row {gaps.argmax()}. Drop those rows, or give them a label of their own."
+        )
+
+
+def _in_own_dtype(labels: Array) -> Array:
+    """Unbox numbers and booleans, unless that would change one."""
+    if labels.dtype != object or not all(isinstance(v, Number | np.bool_) for v in labels):
+        return labels
+    unboxed = np.array(labels.tolist())
+    return unboxed if unboxed.tolist() == labels.tolist() else labels
+
+
+def _require_whole(labels: Array) -> None:
+    if labels.dtype.kind in "iu":
+        return
+    numbers = labels.astype(np.float64)
+    odd = labels[np.isinf(numbers) | (numbers != np.floor(numbers))]
+    if len(odd):
+        raise ValueError(
+            f"Unknown label type: y is continuous, with values such as {quote(odd, 3)}. Use a "
+            "regressor or, if these are classes, give y a text or categorical dtype."
+        )

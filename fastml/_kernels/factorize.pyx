@@ -1,0 +1,98 @@
+"""Number the distinct items of a sequence in order of first appearance, in expected O(n).
+
+`codes[i]` is the number of item i, and `firsts[code]` the place where that item first appears.
+"""
+
+import numpy as np
+
+from cpython.dict cimport PyDict_GetItemWithError
+from cpython.ref cimport PyObject
+from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libcpp.vector cimport vector
+
+ctypedef fused word:
+    uint8_t
+    uint16_t
+    uint32_t
+    uint64_t
+
+cdef enum:
+    FREE = -1
+    FIRST_SLOT_BITS = 10
+    SLOTS_PER_ITEM = 4  # more slots cost cache; fewer, mispredicted probes
+
+
+def factorize_rows(const word[:, :] items):
+    """Factorise the rows of `items`, which are equal when their bits are."""
+    codes = np.empty(items.shape[0], np.int32)
+    cdef int32_t[::1] out = codes
+    cdef int bits = FIRST_SLOT_BITS
+    cdef vector[int32_t] slots = vector[int32_t](<size_t>1 << bits, FREE)
+    cdef vector[Py_ssize_t] firsts
+    cdef Py_ssize_t row
+    cdef size_t slot, code
+    with nogil:
+        for row in range(items.shape[0]):
+            slot = find_slot(items, row, slots.data(), bits, firsts.data())
+            if slots[slot] != FREE:
+                out[row] = slots[slot]
+                continue
+            out[row] = slots[slot] = firsts.size()
+            firsts.push_back(row)
+            if firsts.size() * SLOTS_PER_ITEM > slots.size():
+                bits += 1
+                slots.assign(<size_t>1 << bits, FREE)
+                for code in range(firsts.size()):
+                    slots[find_slot(items, firsts[code], slots.data(), bits, firsts.data())] = code
+    return codes, as_array(firsts)
+
+
+def factorize_objects(list items):
+    """Factorise hashable objects, which are equal when a dict takes them for one key."""
+    codes = np.empty(len(items), np.int32)
+    cdef int32_t[::1] out = codes
+    cdef dict seen = {}
+    cdef vector[Py_ssize_t] firsts
+    cdef PyObject* code
+    cdef Py_ssize_t row
+    for row in range(out.shape[0]):
+        item = items[row]
+        code = PyDict_GetItemWithError(seen, item)
+        if code:
+            out[row] = <object>code
+        else:
+            seen[item] = out[row] = firsts.size()
+            firsts.push_back(row)
+    return codes, as_array(firsts)
+
+
+cdef inline size_t find_slot(
+    const word[:, :] items, Py_ssize_t row, const int32_t* slots, int bits, const Py_ssize_t* firsts
+) noexcept nogil:
+    """Return the slot that holds this row's item, or else the free one where it belongs."""
+    cdef uint64_t mixed = 0
+    cdef Py_ssize_t place
+    for place in range(items.shape[1]):
+        mixed ^= items[row, place]
+        mixed = (mixed ^ (mixed >> 32)) * 0x9E3779B97F4A7C15ULL  # 2**64 over the golden ratio
+    cdef size_t slot = mixed >> (64 - bits)
+    while slots[slot] != FREE and not same_rows(items, row, firsts[slots[slot]]):
+        slot = (slot + 1) & ((<size_t>1 << bits) - 1)
+    return slot
+
+
+cdef inline bint same_rows(const word[:, :] items, Py_ssize_t a, Py_ssize_t b) noexcept nogil:
+    cdef Py_ssize_t place
+    for place in range(items.shape[1]):
+        if items[a, place] != items[b, place]:
+            return False
+    return True
+
+
+cdef as_array(const vector[Py_ssize_t]& values):
+    array = np.empty(values.size(), np.intp)
+    cdef Py_ssize_t[::1] out = array
+    cdef Py_ssize_t place
+    for place in range(out.shape[0]):
+        out[place] = values[place]
+    return array
