@@ -32,11 +32,11 @@ def conversion_warning_class() -> type[DataConversionWarning]:
 def _recognisable(ours: type[_Raised]) -> type[_Raised]:
     """Return `ours`, joined with scikit-learn's namesake if the caller has loaded that."""
     theirs = getattr(sys.modules.get("sklearn.exceptions"), ours.__name__, None)
-    return ours if theirs is None else cast("type[_Raised]", _join(ours, theirs))
+    return ours if theirs is None else _join(cast("type", ours), theirs)
 
 
 @cache
-def _join(ours: type[Exception], theirs: type[Exception]) -> type:
+def _join(ours: type[Exception], theirs: type[Exception]) -> type[Any]:
     # Pickle cannot find a class made at run time, so the receiving process resolves it anew.
     def reduce(error: Exception) -> tuple[Any, ...]:
         return _rebuild, (ours, error.args), vars(error)

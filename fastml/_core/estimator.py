@@ -60,7 +60,7 @@ class Estimator:
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Return the parameters; if `deep`, those of inner estimators too, as `outer__inner`."""
-        params = {name: getattr(self, name) for name in _defaults(type(self))}
+        params = {name: getattr(self, name) for name in self._defaults()}
         if deep:
             for name, value in list(params.items()):
                 if _has_params(value):
@@ -87,7 +87,7 @@ class Estimator:
         return self
 
     def __repr__(self) -> str:
-        defaults = _defaults(type(self))
+        defaults = self._defaults()
         arguments = [
             f"{name}={text[:_REPR_VALUE_LIMIT]}{'...' if len(text) > _REPR_VALUE_LIMIT else ''}"
             for name, value in self.get_params(deep=False).items()
@@ -100,13 +100,29 @@ class Estimator:
         return f"{type(self).__name__}(\n{block},\n)"
 
     def __getstate__(self) -> dict[str, Any]:
-        derived = _cached_names(type(self))
+        derived = self._cached_names()
         return {name: value for name, value in vars(self).copy().items() if name not in derived}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         if self.__sklearn_is_fitted__():
             self._check_state()
+
+    @classmethod
+    @cache
+    def _defaults(cls) -> dict[str, Any]:
+        """Return the default of each parameter, in the order of its signature."""
+        return {
+            name: parameter.default
+            for name, parameter in inspect.signature(cls).parameters.items()
+            if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+        }
+
+    @classmethod
+    @cache
+    def _cached_names(cls) -> frozenset[str]:
+        members = inspect.getmembers_static(cls)
+        return frozenset(name for name, member in members if isinstance(member, cached_property))
 
     def _check_state(self) -> None:
         """Raise `ValueError` if loaded state is unsafe for a kernel. Subclasses extend this."""
@@ -129,7 +145,7 @@ class Estimator:
 
     def _learn_table(self, X: Any, categorical_features: Any = None) -> Table:
         """Read the training table, and remember its schema."""
-        table = read_table(X, categorical_features)
+        table = read_table(X, categorical_features, getattr(self, "n_jobs", None))
         self._adopt_schema(table.schema)
         return table
 
@@ -145,7 +161,7 @@ class Estimator:
     def _read_table(self, X: Any) -> Table:
         """Read a table by the schema learned in `fit`."""
         self._check_fitted()
-        return self.schema_.read(X)
+        return self.schema_.read(X, getattr(self, "n_jobs", None))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "schema_")
@@ -223,7 +239,7 @@ def fitting(fit: _Fit) -> _Fit:
             return self
         self._check_params()
         kept = self.__getstate__()
-        for name in self._learned:
+        for name in (*self._learned, "_learned"):
             kept.pop(name, None)
         draft = object.__new__(type(self))
         vars(draft).update(kept)
@@ -270,19 +286,3 @@ def _from_params(estimator: Any) -> Any:
 
 def _has_params(value: Any) -> bool:
     return hasattr(value, "get_params") and not isinstance(value, type)
-
-
-@cache
-def _defaults(cls: type) -> dict[str, Any]:
-    """Return the default of each parameter of a class, in the order of its signature."""
-    return {
-        name: parameter.default
-        for name, parameter in inspect.signature(cls).parameters.items()
-        if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
-    }
-
-
-@cache
-def _cached_names(cls: type) -> frozenset[str]:
-    members = inspect.getmembers_static(cls)
-    return frozenset(name for name, member in members if isinstance(member, cached_property))

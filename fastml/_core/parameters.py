@@ -173,5 +173,5 @@ def _is_column_list(value: Any) -> bool:
 RANDOM_STATE = Integer(0) | Instance(np.random.RandomState, np.random.Generator) | Choice(None)
 N_JOBS = Satisfies(_is_thread_count, "a non-zero integer") | Choice(None)
 CATEGORICAL_FEATURES = Satisfies(
-    _is_column_list, "a list of column names, positions or booleans"
-) | Choice(None)
+    _is_column_list, "a list (of column names, positions or booleans)"
+) | Choice("from_dtype", None)

@@ -45,7 +45,7 @@ from fastml._core.parameters import (
             CATEGORICAL_FEATURES,
             [None, [], ("a",), np.array([True]), pd.Index(["a"]), range(2)],
             ["a", 0, {"a": 1}, np.array(1)],
-            "a list of column names, positions or booleans or None",
+            "a list (of column names, positions or booleans), 'from_dtype' or None",
         ),
     ],
 )

@@ -26,8 +26,12 @@ def run_until_stopped(job):
     return bool(job.stop[0])
 
 
+@pytest.fixture
 def press_ctrl_c():
-    signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+    # A process started in the background inherits an ignored SIGINT.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield lambda: signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+    signal.signal(signal.SIGINT, inherited)
 
 
 def output_of(script):
@@ -193,7 +197,7 @@ def test_a_nested_job_that_starts_after_the_stop_does_nothing():
 
 
 @pytest.mark.parametrize("n_jobs", [1, 4])
-def test_ctrl_c_stops_nested_kernels_before_it_is_raised(n_jobs):
+def test_ctrl_c_stops_nested_kernels_before_it_is_raised(n_jobs, press_ctrl_c):
     together = threading.Barrier(n_jobs, action=press_ctrl_c, timeout=DEADLINE)
     stopped = []
 

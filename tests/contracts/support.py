@@ -1,0 +1,152 @@
+"""The estimators under contract, small data for them, and ways to compare models."""
+
+import importlib
+import inspect
+import io
+import multiprocessing
+import pickle
+import pkgutil
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import fastml
+from fastml._core.estimator import Classifier, Estimator, Regressor
+
+OUTPUT_METHODS = ("predict", "predict_proba", "decision_function", "transform")
+# Given to every estimator that has the parameter.
+QUICK_SETTINGS = {"random_state": 0, "n_estimators": 5}
+HANG_SECONDS = 120
+
+
+def public_estimators():
+    """Map each exported estimator class to the name of the package that exports it."""
+    found = {}
+    for package in pkgutil.iter_modules(fastml.__path__):
+        if not package.name.startswith("_"):
+            module = importlib.import_module(f"fastml.{package.name}")
+            for member in (getattr(module, name) for name in module.__all__):
+                if isinstance(member, type) and hasattr(member, "fit"):
+                    found[member] = package.name
+    return found
+
+
+PACKAGES = public_estimators()
+
+
+def for_estimators(condition=lambda cls: True):
+    """Run a test with each matching estimator class as `cls`."""
+    return pytest.mark.parametrize("cls", list(filter(condition, PACKAGES)))
+
+
+every_estimator = for_estimators()
+every_classifier = for_estimators(lambda cls: issubclass(cls, Classifier))
+every_regressor = for_estimators(lambda cls: issubclass(cls, Regressor))
+
+
+def parameters_of(cls):
+    return inspect.signature(cls).parameters
+
+
+def make(cls, **settings):
+    """Build a quick, seeded estimator, with those of the `settings` that it has."""
+    assert issubclass(cls, Estimator)
+    settings = QUICK_SETTINGS | settings
+    return cls(**{name: settings[name] for name in settings.keys() & parameters_of(cls)})
+
+
+def numeric_problem(cls, n_rows=240, n_columns=5):
+    """Return X, y and query rows, in whole numbers that every dtype holds exactly.
+
+    X has multiples of 4 and many zeros. Queries are odd, so none lies midway between two rows,
+    where rounding could send it either way.
+    """
+    rng = np.random.default_rng(0)
+    X = 4.0 * rng.integers(-8, 30, (n_rows, n_columns)).clip(0)
+    y = X[:, 0] + X[:, 1] - X[:, 2] + rng.integers(0, 20, n_rows)
+    if issubclass(cls, Classifier):
+        y = np.digitize(y, [20, 90])
+    return X, y, 2.0 * rng.integers(0, 58, (100, n_columns)) + 1
+
+
+def mixed_problem(cls, n_rows=240):
+    """Return a frame with every kind of column and gaps where they are allowed, and y."""
+    X, y, _ = numeric_problem(cls, n_rows)
+    frame = pd.DataFrame(
+        {
+            "length": X[:, 0],
+            "colour": np.array(["red", "blue", "green", None])[(X[:, 1] // 32).astype(int)],
+            "day": np.datetime64("2020-01-01", "us") + X[:, 2].astype("timedelta64[D]"),
+            "open": X[:, 3] > 40,
+            "count": X[:, 4].astype(int),
+        }
+    )
+    if cls._traits.missing:
+        frame.loc[::7, "length"] = np.nan
+    return frame, y
+
+
+def outputs(model, X):
+    return {name: getattr(model, name)(X) for name in OUTPUT_METHODS if hasattr(model, name)}
+
+
+def assert_identical(found, expected):
+    assert found.keys() == expected.keys()
+    for name in expected:
+        assert_array_equal(found[name], expected[name], err_msg=name, strict=True)
+
+
+def assert_close(found, expected):
+    assert found.keys() == expected.keys()
+    for name in expected:
+        assert_allclose(found[name], expected[name], rtol=1e-9, atol=1e-9, err_msg=name)
+
+
+def take_apart(model):
+    """Pickle a model without its arrays. Return the pickle, the arrays, and every type met."""
+    arrays, types = [], set()
+
+    class Pickler(pickle.Pickler):
+        def persistent_id(self, part):
+            types.add(type(part))
+            if isinstance(part, np.ndarray | np.generic):
+                arrays.append(part)
+                return len(arrays) - 1
+            return None
+
+    pickler = Pickler(stream := io.BytesIO())
+    pickler.fast = True  # No memo: equal models give equal bytes, whichever objects they share.
+    pickler.dump(model)
+    return stream.getvalue(), arrays, types
+
+
+def put_together(skeleton, arrays):
+    class Unpickler(pickle.Unpickler):
+        def persistent_load(self, index):
+            return arrays[index].copy()
+
+    return Unpickler(io.BytesIO(skeleton)).load()
+
+
+def fingerprint(model):
+    """Return a value that is equal for models whose state has the same bits."""
+    skeleton, arrays, _ = take_apart(model)
+    return skeleton, [
+        (array.dtype, array.shape, array.tolist() if array.dtype.hasobject else array.tobytes())
+        for array in arrays
+    ]
+
+
+def assert_passes_in_fork(check):
+    """Run `check` in a child process, where a crash or a hang is only a failed test."""
+    child = multiprocessing.get_context("fork").Process(target=check)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*fork", DeprecationWarning)
+        child.start()
+    child.join(HANG_SECONDS)
+    exit_code = child.exitcode
+    child.kill()
+    assert exit_code == 0

@@ -1,0 +1,92 @@
+"""Where scikit-learn has the class, we have its names and pass its checks."""
+
+import importlib.util
+import inspect
+import re
+from pathlib import Path
+
+import pytest
+from sklearn.utils.estimator_checks import check_estimator
+
+from .support import PACKAGES, every_estimator, for_estimators, make, mixed_problem, parameters_of
+
+FORESTS = ("RandomForestClassifier", "RandomForestRegressor")
+# The reasons are in docs/differences.md.
+EXPECTED_FAILURES = {
+    "check_sample_weight_equivalence_on_dense_data": FORESTS,
+    "check_sample_weight_equivalence_on_sparse_data": FORESTS,
+}
+# An argument that scikit-learn keeps for its own ensembles, and tells users to leave alone.
+INTERNAL_ARGUMENTS = {"check_input"}
+
+
+def namesake(cls):
+    package = f"sklearn.{PACKAGES[cls]}"
+    if importlib.util.find_spec(package) is None:
+        return None
+    return getattr(importlib.import_module(package), cls.__name__, None)
+
+
+every_namesake = for_estimators(namesake)
+
+
+def assert_takes_the_same_arguments(ours, theirs):
+    ours, theirs = (inspect.signature(function).parameters for function in (ours, theirs))
+    shared = [theirs[name] for name in theirs if name not in INTERNAL_ARGUMENTS]
+    for position, parameter in enumerate(shared):
+        if parameter.kind is not parameter.VAR_KEYWORD:
+            assert parameter.name in ours
+            assert ours[parameter.name].default == parameter.default, parameter.name
+        if parameter.kind is parameter.POSITIONAL_OR_KEYWORD:
+            assert list(ours)[position] == parameter.name
+            assert ours[parameter.name].kind is parameter.kind, parameter.name
+
+
+def test_estimators_are_found():
+    assert PACKAGES
+
+
+@every_estimator
+@pytest.mark.filterwarnings("ignore:Estimator .* does not inherit from")
+def test_scikit_learns_checks_pass_except_the_documented_ones(cls):
+    results = check_estimator(make(cls), on_fail=None, on_skip=None)
+    failures = {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
+    expected = {check for check, names in EXPECTED_FAILURES.items() if cls.__name__ in names}
+    if unexpected := sorted(failures.keys() - expected):
+        raise ExceptionGroup(", ".join(unexpected), [failures[check] for check in unexpected])
+    assert failures.keys() == expected
+
+
+def test_the_manual_lists_exactly_the_expected_failures():
+    page = Path(__file__).parents[2] / "docs" / "differences.md"
+    rows = [line.split("|") for line in page.read_text("utf-8").splitlines() if line[:1] == "|"]
+    documented = {
+        (check, name)
+        for row in rows
+        for name in re.findall(r"`(\w+)`", row[1])
+        for check in re.findall(r"`(check_\w+)`", row[-2])
+    }
+    assert documented == {
+        (check, name) for check, names in EXPECTED_FAILURES.items() for name in names
+    }
+
+
+@every_namesake
+def test_parameters_and_defaults_are_scikit_learns(cls):
+    assert_takes_the_same_arguments(cls, namesake(cls))
+
+
+@every_namesake
+def test_methods_and_fitted_attributes_are_scikit_learns(cls):
+    frame, y = mixed_problem(cls)
+    frame = frame[["open", "count"]].astype(float)
+    ours = make(cls).fit(frame, y)
+    shared = {name: getattr(ours, name) for name in parameters_of(namesake(cls))}
+    theirs = namesake(cls)(**shared).fit(frame, y)
+    public = [name for name in dir(theirs) if name[0] != "_" and hasattr(theirs, name)]
+    methods = [name for name in public if inspect.isroutine(getattr(theirs, name))]
+    attributes = [name for name in public if name.endswith("_")]
+    assert [name for name in methods + attributes if not hasattr(ours, name)] == []
+    for name in methods:
+        if not name.endswith("_request"):
+            assert_takes_the_same_arguments(getattr(ours, name), getattr(theirs, name))

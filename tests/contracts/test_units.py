@@ -1,0 +1,30 @@
+"""A column's or a target's units do not change the answer."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from .support import assert_close, every_estimator, every_regressor, make, numeric_problem, outputs
+
+
+@every_estimator
+@pytest.mark.parametrize(
+    ("scale", "shift"),
+    [(1, 1e9), (1e-9, 0), ([1e-9, 1, 1e9, 1, 1], [0, -1e9, 0, 1e9, 0])],
+    ids=["shifted", "scaled", "each column its own"],
+)
+def test_units_of_columns(cls, scale, shift):
+    X, y, queries = numeric_problem(cls)
+    model = make(cls).fit(X * scale + shift, y)
+    expected = outputs(make(cls).fit(X, y), queries)
+    assert_close(outputs(model, queries * scale + shift), expected)
+
+
+@every_regressor
+@pytest.mark.parametrize(("scale", "shift"), [(1, 1e9), (1e-9, 0)], ids=["shifted", "scaled"])
+def test_units_of_the_target(cls, scale, shift):
+    X, y, queries = numeric_problem(cls)
+    converted = y * scale + shift
+    expected = make(cls).fit(X, y).predict(queries) * scale + shift
+    rounding = 64 * np.spacing(np.abs(converted).max())
+    assert_allclose(make(cls).fit(X, converted).predict(queries), expected, rtol=0, atol=rounding)
