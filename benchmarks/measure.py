@@ -1,0 +1,85 @@
+"""Time and memory of one contender on one workload."""
+
+import ctypes
+import gc
+import multiprocessing
+import os
+import pickle
+import re
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from time import perf_counter
+from typing import NamedTuple, TypeVar
+
+from benchmarks.workloads import WORKLOADS
+
+_Result = TypeVar("_Result")
+
+
+class Timing(NamedTuple):
+    seconds: float
+    score: float
+
+
+class Footprint(NamedTuple):
+    """Sizes in bytes. `peak` is the rise in resident memory during the call, result included."""
+
+    peak: int
+    result: int
+    pickled: int
+    table_as_float32: int
+
+
+def in_own_process(function: Callable[..., _Result], *arguments: object) -> _Result:
+    # These pin OpenBLAS to a slower kernel, which would hold the peers back.
+    for name in "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE":
+        os.environ.pop(name, None)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(function, *arguments).result()
+
+
+def best_time(workload: str, contender: str, budget: float) -> Timing:
+    """Discard the first call, then keep the best of those that start within `budget` seconds."""
+    trial = WORKLOADS[workload].contenders[contender]()
+    score = trial.score(trial.run())
+    times: list[float] = []
+    deadline = perf_counter() + budget
+    while not times or perf_counter() < deadline:
+        start = perf_counter()
+        result = trial.run()
+        times.append(perf_counter() - start)
+        del result  # Freeing a model is no part of the call.
+    return Timing(min(times), score)
+
+
+def footprint(workload: str, contender: str) -> Footprint:
+    """Measure the second call, since the first pays for imports. Needs Linux and glibc."""
+    trial = WORKLOADS[workload].contenders[contender]()
+    trial.score(trial.run())
+    gc.collect()
+    # Memory that is free but still resident would hide new allocations.
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")  # Lowers the peak to the present size.
+    resident, allocated = _peak_resident(), _allocated()
+    result = trial.run()
+    peak = _peak_resident() - resident
+    gc.collect()
+    kept = _allocated() - allocated
+    return Footprint(peak, kept, len(pickle.dumps(result)), 4 * trial.n_cells)
+
+
+def _peak_resident() -> int:
+    (kib,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+    return 1024 * int(kib)
+
+
+class _Mallinfo(ctypes.Structure):
+    _fields_ = [("counts", ctypes.c_size_t * 10)]
+
+
+def _allocated() -> int:
+    mallinfo = ctypes.CDLL(None).mallinfo2
+    mallinfo.restype = _Mallinfo
+    _, _, _, _, in_own_mappings, _, _, in_heaps, _, _ = mallinfo().counts
+    return int(in_own_mappings + in_heaps)
