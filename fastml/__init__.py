@@ -1,6 +1,8 @@
 """Exact, fast supervised learning on large tables, with scikit-learn's interface."""
 
+from fastml import _kernels  # noqa: F401  (first, so that an unbuilt folder is reported as such)
+from fastml._core.estimator import clone
 from fastml._core.versions import show_versions
 
-__all__ = ["show_versions"]
+__all__ = ["clone", "show_versions"]
 __version__ = "0.1.0"
