@@ -17,7 +17,6 @@ FEATURES = [
     "dep_delay",
     "sched_arr_time",
     "carrier",
-    "tailnum",
     "origin",
     "dest",
     "distance",
