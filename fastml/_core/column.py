@@ -1,15 +1,18 @@
 """What a model knows of one column: how it is learned, and how later values are read by it."""
 
 from dataclasses import dataclass, field, replace
+from datetime import date, timedelta
 from decimal import Decimal
 from functools import cached_property
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
-from fastml._core.dates import format_days
+from fastml._core.dates import days_of_object, format_days
 from fastml._core.text import odd_values, require_categories
 from fastml._core.values import (
+    TIME_KINDS,
     Array,
     Coded,
     Kind,
@@ -24,6 +27,7 @@ from fastml._core.values import (
     require_distinct_as_floats,
 )
 
+_NO_LEVELS = object_array([])
 _CONTENTS = {"number": "numbers", "date": "dates", "duration": "durations", "boolean": "booleans"}
 
 
@@ -36,7 +40,7 @@ class Column:
 
     name: str
     kind: Kind = "number"
-    levels: Array = field(default_factory=lambda: object_array([]))
+    levels: Array = field(default_factory=lambda: _NO_LEVELS)
     ordered: bool = False
 
     @property
@@ -71,6 +75,14 @@ class Column:
             f"{_CONTENTS.get(kind, 'text')}: {quote(odd_values(distinct[~missing_in(distinct)]))}. "
             f"Convert it to {_CONTENTS[self.kind]}."
         )
+
+    def read_cell(self, cell: Any) -> float:
+        """Encode one category, time or gap. Anything unusual raises KeyError or TypeError."""
+        if cell is None or cell != cell:
+            return np.nan
+        if self.kind in TIME_KINDS and isinstance(cell, date if self.kind == "date" else timedelta):
+            return days_of_object(cell)
+        return self.code_of[cell]
 
     def narrow(self, codes: Array) -> tuple["Column", Array]:
         """Keep only the levels that `codes` uses, and renumber the codes to match."""
@@ -111,10 +123,7 @@ def learn_column(name: str, values: Values, declared: bool) -> tuple[Column, Arr
     observed = [key for key, count in zip(keys, counts.tolist(), strict=True) if count]
     levels = [level for level in dict.fromkeys(observed) if level is not None]
     if not coded.ordered:
-        # Numbers come before text in a column that has both.
-        levels = sorted(v for v in levels if type(v) is not str) + sorted(
-            v for v in levels if type(v) is str
-        )
+        levels = _in_order(levels)
     column = Column(
         name, "boolean" if kind == "boolean" else "category", object_array(levels), coded.ordered
     )
@@ -131,6 +140,12 @@ def integer_codes(codes: Array) -> Array:
     return np.asarray(np.fmax(codes, -1), dtype=np.intp)
 
 
+def _in_order(levels: list[Any]) -> list[Any]:
+    """Sort levels, with numbers before text in a column that has both."""
+    words = [level for level in levels if type(level) is str]
+    return sorted(level for level in levels if type(level) is not str) + sorted(words)
+
+
 def _count(codes: Array, n_values: int) -> Array:
     return np.bincount(np.add(codes, 1, dtype=np.intp), minlength=n_values + 1)[1:]
 
@@ -142,10 +157,10 @@ def _recode(new_codes: Array, codes: Array) -> Array:
 def _as_levels(values: Array, kind: Kind, what: str) -> list[Any]:
     """Give each value the one form that it takes from every library, or None if it is missing."""
     missing = missing_in(values)
-    if kind in ("date", "duration"):
+    if kind in TIME_KINDS:
         days = as_numbers(Plain(values), kind, what)
         values = format_days(np.nan_to_num(days)) if kind == "date" else days
-    levels = [value if type(value) is str else _as_level(value) for value in values.tolist()]
+    levels = [v if type(v) is str and v.isascii() else _as_level(v) for v in values.tolist()]
     for place in np.flatnonzero(missing):
         levels[place] = None
     return levels
@@ -162,5 +177,6 @@ def _as_level(value: Any) -> Any:
         # Integers become floats when a gap joins them.
         return int(value) if float(value).is_integer() else float(value)
     if isinstance(value, bytes):
-        return value.decode(errors="backslashreplace")
-    return str.__str__(value) if isinstance(value, str) else str(value)
+        value = value.decode(errors="backslashreplace")
+    # Unicode can spell one accented letter in two ways, and systems differ in which they write.
+    return normalize("NFC", str.__str__(value) if isinstance(value, str) else str(value))

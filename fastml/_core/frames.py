@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from fastml._core.sources import Source, open_array, unmask
-from fastml._core.values import Coded, Plain, Values, object_array
+from fastml._core.sources import NUMBER_TYPES, Source, open_array, unmask
+from fastml._core.values import TIME_KINDS, Array, Coded, Kind, Plain, Values, object_array
 from fastml._kernels.factorize import factorize_rows
 
 # Up to this many rows, copying a frame in one step is quicker than a view of each column.
@@ -42,7 +42,7 @@ def open_vector(vector: Any) -> Values:
         return _arrow_values(vector)
     if isinstance(vector, list | tuple):
         types = set(map(type, vector))
-        uniform = len(types) == 1 and types.isdisjoint((list, tuple))
+        uniform = len(types) == 1 and types <= {str, np.str_, bool, np.bool_, *NUMBER_TYPES}
         return Plain(np.array(vector, dtype=None if uniform else object))
     return unmask(vector)
 
@@ -64,15 +64,18 @@ class PandasSource(Source):
         dtypes = set(frame.dtypes.tolist())
         if all(_is_sparse_around_zero(dtype) for dtype in dtypes):
             return open_source(frame.sparse.to_coo()).matrix()
-        if len(dtypes) > 1 or not all(isinstance(t, np.dtype) and t.kind in "fiu" for t in dtypes):
+        if not all(isinstance(dtype, np.dtype) and dtype.kind in "fiu" for dtype in dtypes):
             return None
-        if self.n_rows > SMALL_FRAME_ROWS:
-            head = frame.iloc[:1]
-            if not np.may_share_memory(head.to_numpy(), head.to_numpy()):
-                return None  # the columns lie apart, so joining them would copy
-        return frame.to_numpy()
+        if self.n_rows <= SMALL_FRAME_ROWS:
+            return _unless_rounded(frame.to_numpy())
+        # Two conversions share memory only if neither copies.
+        head = frame.iloc[:1]
+        return frame.to_numpy() if np.may_share_memory(head.to_numpy(), head.to_numpy()) else None
 
-    def rows(self) -> Any:
+    def rows(self, expected: set[Kind]) -> Any:
+        # Twice as quick for a row with text, but it may round a row of numbers to one dtype.
+        if expected and self.n_rows == 1 and (row := self._frame.iloc[0]).dtype.kind == "O":
+            return [row.tolist()]
         return self._frame.to_numpy(dtype=object).tolist()
 
 
@@ -89,10 +92,16 @@ class PolarsSource(Source):
         if self.n_rows > SMALL_FRAME_ROWS:
             return None
         polars = sys.modules["polars"]
-        floats = set(self._frame.dtypes) in ({polars.Float32}, {polars.Float64})
-        return self._frame.to_numpy() if floats else None
+        integers = polars.Int8, polars.Int16, polars.Int32, polars.Int64, polars.UInt8
+        if set(map(type, self._frame.dtypes)) <= {polars.Float32, polars.Float64, *integers}:
+            return _unless_rounded(self._frame.to_numpy())
+        return None
 
-    def rows(self) -> Any:
+    def rows(self, expected: set[Kind]) -> Any:
+        if expected & TIME_KINDS:  # Python's times would drop nanoseconds
+            units = [getattr(dtype, "time_unit", None) for dtype in self._frame.dtypes]
+            if "ns" in units:
+                return None
         return self._frame.rows()
 
 
@@ -105,7 +114,9 @@ class ArrowSource(Source):
     def column(self, index: int) -> Values:
         return _arrow_values(self._table.column(index))
 
-    def rows(self) -> Any:
+    def rows(self, expected: set[Kind]) -> Any:
+        if expected & TIME_KINDS:
+            return None
         return list(zip(*(column.to_pylist() for column in self._table.columns), strict=True))
 
 
@@ -134,6 +145,11 @@ def _open_other_frame(X: Any) -> Source:
     if not isinstance(frame, narwhals.DataFrame):
         return open_array(X)
     return _open_known_frame(frame.to_native()) or ArrowSource(frame.to_arrow())
+
+
+def _unless_rounded(joined: Array) -> Array | None:
+    """Return columns that were joined in one dtype, unless that may have rounded an integer."""
+    return None if joined.dtype == np.float64 and (np.abs(joined) >= 2**53).any() else joined
 
 
 def _is_sparse_around_zero(dtype: Any) -> bool:

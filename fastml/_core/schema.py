@@ -3,7 +3,6 @@
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from math import nan
 from typing import Any, TypeVar, get_args
 
 import numpy as np
@@ -12,6 +11,7 @@ from fastml._core.column import Column, learn_column
 from fastml._core.frames import open_source
 from fastml._core.sources import NUMBER_TYPES, Source
 from fastml._core.table import Table, TableSource
+from fastml._core.text import require_split
 from fastml._core.threads import Job
 from fastml._core.values import (
     KERNEL_DTYPES,
@@ -30,8 +30,13 @@ _Result = TypeVar("_Result")
 
 # Up to this many rows, a Python step a cell is quicker than a few NumPy calls a column.
 FEW_ROWS = 32
+# Up to this many cells, that is quicker even than checking a frame's dtypes.
+FEW_CELLS = 256
+# In shorter columns, threads lose more in waiting for the GIL than they gain.
+THREADED_ROWS = 20_000
 # The rough cost of encoding a table that has some text, which decides whether threads pay.
 _SECONDS_A_CELL = 5e-9
+_NUMBER_OR_NONE = NUMBER_TYPES | {type(None)}
 
 
 class Schema:
@@ -49,8 +54,8 @@ class Schema:
         self.n_levels = np.zeros(n_columns, np.int32)
         for index, column in special.items():
             self.n_levels[index] = len(column.levels)
-        self.is_numeric = all(column.kind == "empty" for column in special.values())
-        self._has_times = any(column.kind in ("date", "duration") for column in special.values())
+        self._kinds = {column.kind for column in special.values()}
+        self.is_numeric = self._kinds <= {"empty"}
 
     @property
     def columns(self) -> "Columns":
@@ -107,11 +112,12 @@ class Schema:
             return X
         source = _open(X)
         places = self._locate(source)
-        few = source.n_rows <= FEW_ROWS and not self._has_times
-        if self.is_numeric and places is None and (matrix := source.matrix()) is not None:
-            return Table(self, _for_kernels(matrix), source.n_rows)
-        if few and (cells := self._read_cells(source, places)) is not None:
-            return Table(self, cells, source.n_rows)
+        shortcuts = [self._read_matrix, self._read_cells]
+        if source.n_rows * source.n_columns <= FEW_CELLS:
+            shortcuts.reverse()
+        for shortcut in shortcuts:
+            if (data := shortcut(source, places)) is not None:
+                return Table(self, data, source.n_rows)
         return self._read_columns(source, places or range(self.n_columns), n_jobs, warn_unseen)
 
     def _locate(self, source: Source) -> list[int] | None:
@@ -135,9 +141,14 @@ class Schema:
             )
         return None
 
+    def _read_matrix(self, source: Source, places: list[int] | None) -> Any:
+        """Take a table of numbers whole, or return None."""
+        matrix = source.matrix() if self.is_numeric and places is None else None
+        return None if matrix is None else _for_kernels(matrix)
+
     def _read_cells(self, source: Source, places: list[int] | None) -> Array | None:
         """Encode a few rows, or return None if any cell is out of the ordinary."""
-        rows = source.rows()
+        rows = source.rows(self._kinds) if source.n_rows <= FEW_ROWS else None
         if rows is None:
             return None
         cells: list[Any] = []
@@ -145,8 +156,7 @@ class Schema:
             for row in rows:
                 row = list(row) if places is None else [row[place] for place in places]
                 for index, column in self.special.items():
-                    cell = row[index]
-                    row[index] = nan if cell is None or cell != cell else column.code_of[cell]
+                    row[index] = column.read_cell(row[index])
                 cells += row
             if not _NUMBER_OR_NONE.issuperset(map(type, cells)):
                 return None
@@ -177,9 +187,6 @@ class Schema:
         warnings.warn(message, UserWarning, stacklevel=6)
 
 
-_NUMBER_OR_NONE = NUMBER_TYPES | {type(None)}
-
-
 class Columns:
     """A schema's columns by position. Those of plain numbers are made on demand."""
 
@@ -206,6 +213,7 @@ def learn_table(X: Any, categorical_features: Any, n_jobs: int | None) -> Table:
     declared = _declared_positions(categorical_features, numeric)
     if isinstance(X, Table) and all(X.schema.columns[j].is_categorical for j in declared):
         return X
+    require_split(source.labels)
     if not declared and (matrix := source.matrix()) is not None:
         return _learn_matrix(matrix, numeric)
 
@@ -227,10 +235,11 @@ def _learn_matrix(matrix: Any, numeric: Schema) -> Table:
         for column, values in zip(numeric.columns, columns, strict=True):
             require_distinct_as_floats(Plain(values), f"Column {column.name!r}")
     table = Table(numeric, _for_kernels(matrix), matrix.shape[0])
-    first_row = table.data[0] if dense else table.data[:1].toarray()[0]
+    first = table.data[:1]
+    suspects = np.flatnonzero(np.isnan(first)) if dense else first.indices[np.isnan(first.data)]
     empty = {
         index: Column(numeric.columns[index].name, "empty")
-        for index in np.flatnonzero(np.isnan(first_row)).tolist()
+        for index in suspects.tolist()
         if np.isnan(table.column(index)).all()
     }
     return Table(numeric.with_columns(empty), table.data, table.n_rows)
@@ -259,6 +268,7 @@ def _map_columns(
     encode: Callable[[int], _Result], n_columns: int, n_rows: int, n_jobs: int | None
 ) -> list[_Result]:
     cost = n_rows * n_columns * _SECONDS_A_CELL
+    n_jobs = n_jobs if n_rows >= THREADED_ROWS else 1
     with Job(n_jobs, cost=cost, label="Reading columns", total=n_columns) as job:
 
         def encode_and_count(index: int) -> _Result:
@@ -285,7 +295,7 @@ def _require_unambiguous(ours: list[str], theirs: list[str]) -> None:
 
 def _declared_positions(features: Any, schema: Schema) -> set[int]:
     """Resolve `categorical_features`: names, positions or a boolean mask."""
-    if features is None or (isinstance(features, str) and features == "from_dtype"):
+    if features is None:
         return set()
     items = (
         list(features) if np.iterable(features) and not isinstance(features, str) else [features]

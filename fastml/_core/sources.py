@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastml._core.values import Array, Plain, Values, has_huge_integers
+from fastml._core.values import Array, Kind, Plain, Values, has_huge_integers
 
 # Python and NumPy scalars that are numbers and nothing else.
 NUMBER_TYPES = frozenset({int, float, *(np.dtype(code).type for code in "bhilqBHILQefd")})
@@ -27,8 +27,11 @@ class Source(ABC):
         """Return the table as one array or CSR matrix of numbers, or None if that is not cheap."""
         return None
 
-    def rows(self) -> Any:
-        """Return a short table as rows of scalars, or None if that is not cheap."""
+    def rows(self, expected: set[Kind]) -> Any:
+        """Return a short table as rows of exact scalars, or None if that is not cheap.
+
+        `expected` has the kinds, other than numbers, of the columns that will be read.
+        """
         return None
 
 
@@ -56,7 +59,7 @@ class ArraySource(Source):
             return values
         return None if has_huge_integers(values) else np.where(gaps, np.float32("nan"), values)
 
-    def rows(self) -> Any:
+    def rows(self, expected: set[Kind]) -> Any:
         simple = self._gaps is None and self._values.dtype.kind in "fiuOU"
         return self._values.tolist() if simple else None
 

@@ -20,6 +20,7 @@ class SparseSource(Source):
         if X.dtype.kind == "c":
             raise ValueError(f"Complex data not supported: X has dtype {X.dtype}.")
         self.n_rows, self.n_columns = X.shape
+        require_memory(4 * self.n_rows, f"The index of a sparse X with {self.n_rows:,} rows")
         try:
             self._matrix = _canonical(X)
         except (ValueError, OverflowError) as error:

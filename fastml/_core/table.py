@@ -7,7 +7,7 @@ import numpy as np
 from fastml._core.column import integer_codes
 from fastml._core.indicators import Indicators
 from fastml._core.sources import Source
-from fastml._core.values import Array, Coded, Plain, Values
+from fastml._core.values import TIME_KINDS, Array, Coded, Plain, Values
 
 if TYPE_CHECKING:
     from fastml._core.schema import Schema
@@ -104,7 +104,7 @@ class TableSource(Source):
 
     def column(self, index: int) -> Values:
         column, values = self._table.schema.columns[index], self._table.column(index)
-        if column.kind in ("date", "duration"):
+        if column.kind in TIME_KINDS:
             return Plain(values, None, column.kind)
         if not column.is_categorical:
             return Plain(values)

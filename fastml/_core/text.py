@@ -15,9 +15,10 @@ IDENTIFIER_SHARE = 0.9
 _SIGN = r"[-+\u2212\u2013]"
 _CURRENCY = r"(?:[A-Z]{0,2}[$\u00a2-\u00a5\u20a0-\u20bf]|USD|EUR|GBP|CHF|JPY|CNY|INR|kr\.?)"
 _DIGITS = r"(?:\d+(?:[.,'\u2019_\s]\d{2,3}){0,8}(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d+)?"
+_UNIT = r"(?:[%\u2030]|\u00b0[CF]?|[kcm]?[gml]|lbs?|oz|ft|mi|mph|km/h|m?s|min|h|kWh?|[kMG]B)"
 _NUMBER = (
     rf"[(<>]?\s?{_SIGN}?\s?(?:{_CURRENCY}\s?{_SIGN}?)?\(?{_DIGITS}"
-    rf"\s?(?:[%\u2030]|{_CURRENCY})?[-)]?"
+    rf"\s?(?:{_UNIT}|{_CURRENCY})?[-)]?"
 )
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
 _DAY = r"\d\d?(?:st|nd|rd|th|\.)?"
@@ -45,18 +46,30 @@ _OR_DECLARE = (
 def require_categories(levels: Array, counts: Array, what: str) -> None:
     """Refuse a text column, given its levels and the number of rows at each."""
     match = re.compile(_FORMS).fullmatch
-    found = [match(str(level)) for level in levels.tolist()]
-    if any(found):
+    n_rows = counts.sum()
+    # If the commonest levels are words and fill half of the rows, the rest cannot outvote them.
+    by_count = np.argsort(-counts)
+    commonest = by_count[: np.searchsorted(counts[by_count].cumsum(), n_rows / 2) + 1]
+    if any(map(match, map(str, levels[commonest]))):
+        found = map(match, map(str, levels))
         forms = np.array([form.lastgroup if form else "words" for form in found])
         for form in _REMEDIES:
             if counts[forms == form].sum() * 2 > counts[forms != "gaps"].sum():
                 raise ValueError(_describe(levels, forms == form, form, what))
-    n_rows = counts.sum()
     if n_rows >= IDENTIFIER_ROWS and len(levels) >= IDENTIFIER_SHARE * n_rows:
         raise ValueError(
             f"{what} is text that is nearly all unique ({len(levels):,} values in {n_rows:,} rows: "
             f"{quote(levels, 3)}), so a model could only memorise it. Drop it, or derive features "
             f"from it. {_OR_DECLARE}"
+        )
+
+
+def require_split(labels: list[str] | None) -> None:
+    """Refuse a file that was read with the wrong separator, and so has become one column."""
+    if labels and len(labels) == 1 and (found := re.search(r"([;\t|]).*\1", labels[0])):
+        raise ValueError(
+            f"X has one column, named {quote(labels)}, so its file seems not to have been split. "
+            f"Read it with sep={found[1]!r}, or rename the column."
         )
 
 

@@ -17,6 +17,7 @@ from fastml._kernels.factorize import factorize_objects, factorize_rows
 
 Array = NDArray[Any]
 Kind = Literal["number", "date", "duration", "boolean", "category", "empty"]
+TIME_KINDS = frozenset({"date", "duration"})
 
 # The dtypes that kernels read in place.
 KERNEL_DTYPES = frozenset(map(np.dtype, ["f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4"]))
@@ -225,7 +226,7 @@ def _kind_of_type(cls: type, what: str) -> Kind:
 def _numbers_of_objects(values: Array, kind: Kind, what: str) -> Array:
     numbers = np.full(len(values), np.nan)
     present = ~missing_in(values)
-    if kind in ("date", "duration"):
+    if kind in TIME_KINDS:
         numbers[present] = [days_of_object(value) for value in values[present]]
         return numbers
     try:

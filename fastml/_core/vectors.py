@@ -10,6 +10,7 @@ from fastml._core.errors import conversion_warning_class
 from fastml._core.frames import open_source, open_vector
 from fastml._core.text import odd_values
 from fastml._core.values import (
+    TIME_KINDS,
     Coded,
     Plain,
     Values,
@@ -50,7 +51,7 @@ def read_finite_numbers(vector: Any, n_rows: int, name: str) -> NDArray[np.float
         distinct = factorize(column).values
         odd = odd_values(distinct[~missing_in(distinct)])
         raise ValueError(f"{name} must hold numbers, but has text: {quote(odd)}.")
-    if kind in ("date", "duration"):
+    if kind in TIME_KINDS:
         raise ValueError(f"{name} must hold numbers, but has {kind}s. Count them in some unit.")
     numbers = np.ascontiguousarray(as_numbers(column, kind, name), dtype=np.float64)
     finite = np.isfinite(numbers)

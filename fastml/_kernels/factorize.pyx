@@ -5,10 +5,12 @@
 
 import numpy as np
 
-from cpython.dict cimport PyDict_GetItemWithError
+from cpython.list cimport PyList_GET_ITEM
 from cpython.ref cimport PyObject
 from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libcpp.vector cimport vector
+
+ctypedef PyObject* PyObjectPointer
 
 ctypedef fused word:
     uint8_t
@@ -20,6 +22,7 @@ cdef enum:
     FREE = -1
     FIRST_SLOT_BITS = 10
     SLOTS_PER_ITEM = 4  # more slots cost cache; fewer, mispredicted probes
+    RECENT_SLOTS = 8191  # objects remembered by address; a prime, as addresses are evenly spaced
 
 
 def factorize_rows(const word[:, :] items):
@@ -52,17 +55,24 @@ def factorize_objects(list items):
     codes = np.empty(len(items), np.int32)
     cdef int32_t[::1] out = codes
     cdef dict seen = {}
+    cdef object next_code = 0
     cdef vector[Py_ssize_t] firsts
-    cdef PyObject* code
+    # Readers reuse one object for equal strings, and its address is quicker to find than its hash.
+    cdef vector[PyObjectPointer] recent = vector[PyObjectPointer](RECENT_SLOTS)
+    cdef vector[int32_t] recent_codes = vector[int32_t](RECENT_SLOTS)
+    cdef PyObject* address
+    cdef size_t slot
     cdef Py_ssize_t row
     for row in range(out.shape[0]):
-        item = items[row]
-        code = PyDict_GetItemWithError(seen, item)
-        if code:
-            out[row] = <object>code
-        else:
-            seen[item] = out[row] = firsts.size()
-            firsts.push_back(row)
+        address = PyList_GET_ITEM(items, row)
+        slot = <size_t>address % RECENT_SLOTS
+        if recent[slot] != address:
+            recent[slot] = address
+            recent_codes[slot] = seen.setdefault(<object>address, next_code)
+            if <size_t>recent_codes[slot] == firsts.size():
+                firsts.push_back(row)
+                next_code = firsts.size()
+        out[row] = recent_codes[slot]
     return codes, as_array(firsts)
 
 

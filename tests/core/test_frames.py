@@ -13,7 +13,7 @@ from numpy.testing import assert_array_equal
 
 from fastml._core.dates import format_days
 from fastml._core.frames import SMALL_FRAME_ROWS
-from fastml._core.schema import FEW_ROWS
+from fastml._core.schema import FEW_CELLS, FEW_ROWS
 from fastml._core.table import read_table
 
 nan = np.nan
@@ -294,3 +294,35 @@ def test_a_column_that_changes_kind_is_refused(library, fitted, given, message):
     schema = read_table(library({"a": [fitted]})).schema
     with pytest.raises(ValueError, match=f"'a' {message}"):
         schema.read(library({"a": given}))
+
+
+@each_library
+def test_a_row_alone_reads_as_it_does_in_a_batch(library):
+    n_rows = FEW_ROWS + 1
+    steps = np.arange(n_rows)
+    columns = {
+        "id": 2**60 + steps,
+        "x": steps / 3,
+        "word": ["a", None, "b"] * (n_rows // 3),
+        "flag": steps % 2 == 0,
+        "span": steps.astype("m8[us]") * 10**9,
+        "time": (steps * 12_345_678_901).astype("M8[ns]"),
+    }
+    for width in range(2, len(columns) + 1):
+        frame = library(dict(list(columns.items())[:width]))
+        table = read_table(frame, ["id"])
+        for row in range(3):
+            alone = table.schema.read(frame[row : row + 1])
+            for index in range(width):
+                assert_array_equal(alone.column(index), table.column(index)[row])
+
+
+@each_library
+@pytest.mark.parametrize("n_rows", [2, FEW_CELLS, SMALL_FRAME_ROWS + 1])
+def test_numeric_columns_of_several_dtypes_keep_their_values(library, n_rows):
+    columns = {"a": np.full(n_rows, 2**24 + 1, "i4"), "b": np.full(n_rows, 0.1, "f4")}
+    table = read_table(library(columns))
+    for read in table, table.schema.read(library(columns)):
+        assert_array_equal([read.column(0), read.column(1)], list(columns.values()))
+    with pytest.raises(ValueError, match="'a' holds integers"):
+        read_table(library(columns | {"a": 2**60 + np.arange(n_rows)}))

@@ -15,6 +15,8 @@ NUMBERS = [
     "1,234.50",
     "1'234",
     "12%",
+    "12.5 kg",
+    "21\u00b0C",
     "12,5 %",
     "$5",
     "-$5",
@@ -102,3 +104,24 @@ def test_a_misread_csv_is_refused_and_the_remedy_works(text, remedy):
         read_table(pd.read_csv(StringIO(text), sep=";"))
     table = read_table(pd.read_csv(StringIO(text), sep=";", **remedy))
     assert table.column(1)[:2].tolist() == [1.5, 1200]
+
+
+@pytest.mark.parametrize("separator", [";", "\t"])
+@pytest.mark.parametrize("price", ["1.5", "1,5"])
+def test_a_csv_read_with_the_wrong_separator_is_refused(separator, price):
+    text = f"town count price\nA 2 {price}\n".replace(" ", separator)
+    with pytest.raises(ValueError, match="not to have been split"):
+        read_table(pd.read_csv(StringIO(text)))
+
+
+def test_both_spellings_of_an_accent_are_one_level():
+    table = read(["Z\u00fcrich", "Zu\u0308rich", "Bern"])
+    assert table.column(0).tolist() == [1, 1, 0]
+    assert table.schema.read([["Zu\u0308rich"]]).column(0) == 1
+
+
+def test_many_rare_numbers_outvote_one_common_word():
+    numbers = [str(number) for number in range(10)]
+    assert read(["free"] * 10 + numbers).schema.n_levels == 11
+    with pytest.raises(ValueError, match="mostly numbers"):
+        read(["free"] * 9 + numbers)
