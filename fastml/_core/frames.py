@@ -210,20 +210,37 @@ def _factorize_polars(series: Any, keys: Any) -> tuple[Any, Any]:
 def _arrow_values(array: Any) -> Values:
     arrow = sys.modules["pyarrow"]
     types, dtype = arrow.types, array.type
-    declared = types.is_dictionary(dtype)
-    if declared or dtype in (arrow.string(), arrow.large_string(), arrow.string_view()):
-        array = array if declared else array.dictionary_encode()
-        if isinstance(array, arrow.ChunkedArray):
-            array = array.combine_chunks()
-        codes = array.indices.cast(arrow.int32()).fill_null(-1).to_numpy()
+    if is_text := dtype in (arrow.string(), arrow.large_string(), arrow.string_view()):
+        array = array.dictionary_encode()
+    if isinstance(array, arrow.ChunkedArray):
+        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+    if types.is_dictionary(array.type):
+        codes, gaps, _ = _arrow_buffers(array.indices, np.dtype(str(array.indices.type)))
+        codes = codes.astype(np.intp)
+        if gaps is not None:
+            codes[gaps] = -1
         distinct = object_array(array.dictionary.to_pylist())
-        return Coded(distinct, codes, declared, array.type.ordered)
+        return Coded(distinct, codes, not is_text, array.type.ordered)
     if types.is_integer(dtype) or types.is_boolean(dtype):
-        if array.null_count:
-            filled = array.fill_null(False if types.is_boolean(dtype) else 0)
-            return Plain(np.asarray(filled), np.asarray(array.is_null()))
-        return Plain(np.asarray(array))
-    dated = types.is_timestamp(dtype) or types.is_date(dtype) or types.is_duration(dtype)
-    if dated or types.is_floating(dtype):
-        return Plain(np.asarray(array))
+        return _arrow_buffers(array, np.dtype(str(dtype)))
+    if types.is_floating(dtype):
+        return _arrow_buffers(array, np.dtype(f"f{dtype.byte_width}"))
+    if types.is_date(dtype):
+        return _arrow_buffers(array.cast(arrow.date64()), np.dtype("M8[ms]"))
+    if types.is_timestamp(dtype) or types.is_duration(dtype):
+        letter = "M" if types.is_timestamp(dtype) else "m"
+        return _arrow_buffers(array, np.dtype(f"{letter}8[{dtype.unit}]"))
     return Plain(object_array(array.to_pylist()))
+
+
+def _arrow_buffers(array: Any, dtype: np.dtype[Any]) -> Plain:
+    """View a fixed-width array's memory. Arrow's own conversion would import pandas."""
+    validity, data = array.buffers()
+    rows = slice(array.offset, array.offset + len(array))
+
+    def bits(buffer: Any) -> Array:
+        octets = np.frombuffer(buffer, np.uint8)
+        return np.unpackbits(octets, count=rows.stop, bitorder="little")[rows].view(bool)
+
+    values = bits(data) if dtype.kind == "b" else np.frombuffer(data, dtype, rows.stop)[rows]
+    return Plain(values, ~bits(validity) if array.null_count else None)

@@ -59,7 +59,7 @@ def factorize(column: Values) -> Coded:
         return column
     values, gaps = column.values, column.gaps
     if values.dtype.kind in "OT":
-        codes, firsts = factorize_objects(values.tolist())
+        codes, firsts = factorize_objects(np.require(values, object, "A"))
     else:
         word = np.dtype(f"u{math.gcd(values.itemsize, 8)}")
         codes, firsts = factorize_rows(np.require(values[:, None].view(word), requirements="A"))

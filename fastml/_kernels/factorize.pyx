@@ -5,7 +5,7 @@
 
 import numpy as np
 
-from cpython.list cimport PyList_GET_ITEM
+from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from cpython.ref cimport PyObject
 from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libcpp.vector cimport vector
@@ -50,8 +50,8 @@ def factorize_rows(const word[:, :] items):
     return codes, as_array(firsts)
 
 
-def factorize_objects(list items):
-    """Factorise hashable objects, which are equal when a dict takes them for one key."""
+def factorize_objects(items):
+    """Factorise a 1-D object array, whose items are equal when a dict takes them for one key."""
     codes = np.empty(len(items), np.int32)
     cdef int32_t[::1] out = codes
     cdef dict seen = {}
@@ -63,16 +63,21 @@ def factorize_objects(list items):
     cdef PyObject* address
     cdef size_t slot
     cdef Py_ssize_t row
-    for row in range(out.shape[0]):
-        address = PyList_GET_ITEM(items, row)
-        slot = <size_t>address % RECENT_SLOTS
-        if recent[slot] != address:
-            recent[slot] = address
-            recent_codes[slot] = seen.setdefault(<object>address, next_code)
-            if <size_t>recent_codes[slot] == firsts.size():
-                firsts.push_back(row)
-                next_code = firsts.size()
-        out[row] = recent_codes[slot]
+    cdef Py_buffer view  # a typed memoryview of objects cannot be read-only
+    PyObject_GetBuffer(items, &view, PyBUF_STRIDES)
+    try:
+        for row in range(out.shape[0]):
+            address = (<PyObject**>(<char*>view.buf + row * view.strides[0]))[0]
+            slot = <size_t>address % RECENT_SLOTS
+            if recent[slot] != address:
+                recent[slot] = address
+                recent_codes[slot] = seen.setdefault(<object>address, next_code)
+                if <size_t>recent_codes[slot] == firsts.size():
+                    firsts.push_back(row)
+                    next_code = firsts.size()
+            out[row] = recent_codes[slot]
+    finally:
+        PyBuffer_Release(&view)
     return codes, as_array(firsts)
 
 

@@ -31,6 +31,7 @@ def forms(values, pandas=(), polars=(), arrow=(), numpy=()):
         "chunks": pa.concat_tables(
             [pa.table({"a": values}).slice(i, 1) for i in range(len(values))]
         ),
+        "slice": pa.table({"a": values * 5}).slice(3 * len(values), len(values)),
         "arrow-backed": pa.table({"a": values}).to_pandas(types_mapper=pd.ArrowDtype),
         **{
             f"pandas {t!r}": pd.DataFrame({"a": pd.Series(values, dtype=t)})

@@ -334,6 +334,11 @@ def test_a_damaged_schema_is_refused_on_loading(damage):
             "import polars; X = polars.DataFrame({'a': [1, None], 'b': ['a', 'b']}); y = X['b']",
             ["polars"],
         ),
+        (
+            "import io, pyarrow.csv; text = b'a,b,c\\n1,x,2020-01-01\\n,y,2020-01-02'; "
+            "X = pyarrow.csv.read_csv(io.BytesIO(text)); y = X['b']",
+            ["pyarrow"],
+        ),
     ],
 )
 def test_no_table_library_is_imported_for_the_caller(setup, allowed):

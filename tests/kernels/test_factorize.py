@@ -11,6 +11,7 @@ def test_items_are_numbered_in_order_of_first_appearance(dtype, shape):
     high_bits = 8 * np.dtype(dtype).itemsize - 5
     items = (np.random.default_rng(0).integers(32, size=shape, dtype=dtype) << high_bits)[::-1]
     _, firsts, inverse = np.unique(items, axis=0, return_index=True, return_inverse=True)
-    for codes, found in factorize_rows(items), factorize_objects(list(map(tuple, items))):
+    objects = np.fromiter(map(tuple, items[::-1]), object)[::-1]
+    for codes, found in factorize_rows(items), factorize_objects(objects):
         assert_array_equal(found, np.sort(firsts))
         assert_array_equal(found[codes], firsts[inverse.ravel()])
