@@ -43,7 +43,9 @@ def open_vector(vector: Any) -> Values:
     if isinstance(vector, list | tuple):
         types = set(map(type, vector))
         uniform = len(types) == 1 and types <= {str, np.str_, bool, np.bool_, *NUMBER_TYPES}
-        return Plain(np.array(vector, dtype=None if uniform else object))
+        array = np.array(vector, dtype=None if uniform else object)
+        # Integers that fit no one integer dtype would become floats.
+        return Plain(object_array(vector) if types == {int} and array.dtype.kind == "f" else array)
     return unmask(vector)
 
 
@@ -63,7 +65,8 @@ class PandasSource(Source):
         frame = self._frame
         dtypes = set(frame.dtypes.tolist())
         if all(_is_sparse_around_zero(dtype) for dtype in dtypes):
-            return open_source(frame.sparse.to_coo()).matrix()
+            matrix = open_source(frame.sparse.to_coo()).matrix()
+            return None if _may_be_rounded(matrix.data) else matrix
         if not all(isinstance(dtype, np.dtype) and dtype.kind in "fiu" for dtype in dtypes):
             return None
         if self.n_rows <= SMALL_FRAME_ROWS:
@@ -149,7 +152,11 @@ def _open_other_frame(X: Any) -> Source:
 
 def _unless_rounded(joined: Array) -> Array | None:
     """Return columns that were joined in one dtype, unless that may have rounded an integer."""
-    return None if joined.dtype == np.float64 and (np.abs(joined) >= 2**53).any() else joined
+    return None if _may_be_rounded(joined) else joined
+
+
+def _may_be_rounded(joined: Array) -> bool:
+    return joined.dtype == np.float64 and bool((np.abs(joined) >= 2**53).any())
 
 
 def _is_sparse_around_zero(dtype: Any) -> bool:

@@ -95,8 +95,7 @@ def open_array(X: Any) -> Source:
 
 def unmask(array: Any) -> Plain:
     """Return a plain array, and the mask if it had one."""
-    masked = sys.modules.get("numpy.ma")
-    if masked and isinstance(array, masked.MaskedArray) and array.mask.any():
+    if _is_masked(array) and array.mask.any():
         return Plain(np.asarray(array), array.mask)
     return Plain(np.asarray(array))
 
@@ -111,6 +110,11 @@ def require_two_dimensions(shape: tuple[int, ...]) -> None:
         raise ValueError(f"X must be 2-D, with rows and columns, but has shape {shape}.")
 
 
+def _is_masked(array: Any) -> bool:
+    module = sys.modules.get("numpy.ma")  # NumPy imports it only on first use
+    return module is not None and isinstance(array, module.MaskedArray)
+
+
 def _stack(rows: Any) -> Array:
     """Keep each cell's own type: left to itself, NumPy turns numbers beside text into text."""
     if rows and all(type(row) is np.ndarray and row.dtype == rows[0].dtype for row in rows):
@@ -120,6 +124,8 @@ def _stack(rows: Any) -> Array:
     lengths = {len(row) for row in rows if isinstance(row, list | tuple) or np.ndim(row)}
     if len(lengths) > 1:
         raise ValueError(f"The rows of X differ in length, from {min(lengths)} to {max(lengths)}.")
+    if rows and all(map(_is_masked, rows)):
+        return np.ma.stack(rows)
     return np.array(rows, dtype=dtype)
 
 

@@ -6,7 +6,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastml._core.values import Array, Coded, factorize, identify, missing_in, quote
+from fastml._core.values import (
+    Array,
+    Coded,
+    factorize,
+    has_huge_integers,
+    identify,
+    missing_in,
+    quote,
+)
 from fastml._core.vectors import read_finite_numbers, read_vector
 
 
@@ -59,7 +67,8 @@ def _in_own_dtype(labels: Array) -> Array:
     if labels.dtype != object or not all(isinstance(v, Number | np.bool_) for v in labels):
         return labels
     unboxed = np.array(labels.tolist())
-    return unboxed if unboxed.tolist() == labels.tolist() else labels
+    integers_lost = unboxed.dtype.kind == "f" and has_huge_integers(labels)
+    return labels if integers_lost else unboxed
 
 
 def _require_whole(labels: Array) -> None:

@@ -104,8 +104,9 @@ def test_a_wide_table_costs_no_object_a_column():
 
 @pytest.mark.parametrize("dtype", ["f4", "i1", "i8", "O"])
 def test_masked_cells_are_missing(dtype):
-    table = read_table(np.ma.array(X.astype(dtype), mask=X == 5))
-    assert_array_equal(dense(table), np.where(X == 5, nan, X))
+    masked = np.ma.array(X.astype(dtype), mask=X == 5)
+    for given in masked, list(masked):
+        assert_array_equal(dense(read_table(given)), np.where(X == 5, nan, X))
 
 
 def test_untidy_sparse_entries_are_summed_and_sorted_in_a_copy():
@@ -187,6 +188,7 @@ HUGE = [[0, 2**60], [0, 2**60 + 1]]
         np.ma.array([*HUGE, [0, 0]], mask=[[0, 0], [0, 0], [0, 1]]),
         sparse.csr_array(HUGE),
         pd.DataFrame(HUGE).astype({0: float}),
+        pd.DataFrame(HUGE).astype({0: pd.SparseDtype(float, 0), 1: pd.SparseDtype(int, 0)}),
         pd.DataFrame([*HUGE, [0, None]], dtype="Int64"),
         [[0.5, 2**70], [0.5, 2**70 + 1], [0.5, None]],
     ],

@@ -65,6 +65,11 @@ def test_labels_may_be_objects(labels):
     assert codes.tolist() == [1, 0]
 
 
+def test_integer_labels_never_become_floats():
+    labels = [-1, 2**63, 2**63 + 1]
+    assert encode_labels(labels, 3)[0].tolist() == labels
+
+
 def test_only_observed_categories_are_classes():
     classes, codes = encode_labels(pd.Categorical([1.5, 0.5], [2.5, 1.5, 0.5]), 2)
     assert (classes.tolist(), codes.tolist()) == ([0.5, 1.5], [1, 0])
