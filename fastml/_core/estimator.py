@@ -124,6 +124,11 @@ class Estimator:
         members = inspect.getmembers_static(cls)
         return frozenset(name for name, member in members if isinstance(member, cached_property))
 
+    def _keep_params(self, arguments: dict[str, Any]) -> None:
+        """Store the `locals()` of an `__init__` that does nothing else."""
+        vars(self).update(arguments)
+        del vars(self)["self"]
+
     def _check_state(self) -> None:
         """Raise `ValueError` if loaded state is unsafe for a kernel. Subclasses extend this."""
         if self.n_features_in_ != self.schema_.n_columns:

@@ -81,13 +81,19 @@ class Table:
         else:
             data = self.data[rows]
             n_rows = data.shape[0]
-        categorical = {j: c for j, c in self.schema.special.items() if c.is_categorical}
-        if categorical and isinstance(data, np.ndarray):
-            data = list(data.T)
-        for index, column in categorical.items():
-            categorical[index], data[index] = column.narrow(data[index])
         unseen = {j: Coded(coded.values, coded.codes[rows]) for j, coded in self.unseen.items()}
-        return Table(self.schema.with_columns(categorical), data, n_rows, unseen)
+        return Table(self.schema, data, n_rows, unseen).with_levels_of(None)
+
+    def with_levels_of(self, mask: Array | None) -> "Table":
+        """Keep only the levels of the rows in `mask`, or of all. Other rows' categories are gaps."""
+        categorical = {j: c for j, c in self.schema.special.items() if c.is_categorical}
+        if not categorical:
+            return self
+        data = list(self.data.T if isinstance(self.data, np.ndarray) else self.data)
+        for index, column in categorical.items():
+            codes = data[index] if mask is None else np.where(mask, data[index], np.nan)
+            categorical[index], data[index] = column.narrow(codes)
+        return Table(self.schema.with_columns(categorical), data, self.n_rows, self.unseen)
 
     def indicators(self, weights: Array | None = None, *, drop_first: bool = False) -> Indicators:
         """Learn from these rows how to turn categories into indicator columns."""

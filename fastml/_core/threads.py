@@ -128,6 +128,11 @@ class Job:
             raise self._error or Cancelled()
         return results
 
+    def raise_if_stopped(self) -> None:
+        """End a task whose kernel may have stopped early, before its output is used."""
+        if self.stop[0]:
+            raise Cancelled
+
     def _run(self, drain: Callable[[], None], n_workers: int) -> None:
         """Run `drain` on several threads, and return when none is in it or can enter it."""
         shares = [(self.n_threads + worker) // n_workers for worker in range(n_workers)]

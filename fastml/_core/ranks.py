@@ -1,0 +1,91 @@
+"""A table as ranks, which is all that a tree needs to know of its values."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastml._core.table import Table
+from fastml._core.threads import Job
+from fastml._kernels.ranks import ColumnRanker, interleave
+
+SECONDS_A_CELL = 4e-9
+
+# Kernels read whole vectors, which may reach this many ranks past the last.
+_PADDING = 16
+_MOST_NARROW = 2**16 - 1
+# Neighbouring columns share cache lines, so a thread takes several at a time.
+_TASKS_A_THREAD = 8
+
+
+@dataclass(frozen=True)
+class Ranks:
+    """Each value's place, from 1, among the distinct values of its column; NaN comes last.
+
+    A dense table's ranks lie row by row, in the narrowest unsigned type that holds them. A sparse
+    table's stored values are ranked all together, and with the zero that is not stored.
+    """
+
+    padded: NDArray[Any]
+    gap_ranks: NDArray[np.int32]
+    has_gaps: bool
+    zero_rank: int = 0
+
+
+def rank_table(table: Table, job: Job) -> Ranks:
+    """Rank a table, or refuse it if it holds infinity."""
+    if table.is_sparse:
+        return job.map(_rank_sparse, [table])[0]
+    shape, size = (table.n_rows, table.n_columns), table.n_rows * table.n_columns
+    # Until it is written to, the wide table takes no memory. Columns that need it go straight in;
+    # the others wait in two bytes a row, since they may all fit a narrower one.
+    wide = np.empty(size + _PADDING, np.uint32)
+    narrow: list[NDArray[np.uint16] | None] = [None] * table.n_columns
+    gap_ranks = np.empty(table.n_columns, np.int32)
+    has_gaps = np.empty(table.n_columns, bool)
+    unclaimed = iter(_ranges(table.n_columns, _TASKS_A_THREAD * job.n_threads))
+
+    def rank_columns(_: int) -> None:
+        ranker = ColumnRanker(table.n_rows)
+        for column in (column for columns in unclaimed for column in columns):
+            if job.stop[0]:
+                return
+            ranks = _rank(ranker, table.column(column), table)
+            gap_ranks[column], has_gaps[column] = ranker.n_distinct + 1, ranker.has_gaps
+            if ranker.n_distinct < _MOST_NARROW:
+                narrow[column] = ranks.astype(np.uint16)
+            else:
+                wide[column : size : table.n_columns] = ranks
+
+    job.map(rank_columns, range(job.n_threads))
+    dtype = np.min_scalar_type(gap_ranks.max())
+    padded = wide if dtype == wide.dtype else np.empty(size + _PADDING, dtype)
+    job.map(
+        lambda rows: interleave(narrow, padded[:size].reshape(shape), rows.start, rows.stop),
+        _ranges(table.n_rows, job.n_threads + size // 2**24),
+    )
+    return Ranks(padded, gap_ranks, bool(has_gaps.any()))
+
+
+def _rank_sparse(table: Table) -> Ranks:
+    values = np.concatenate([table.data.data, np.zeros(_PADDING, table.data.dtype)])
+    ranker = ColumnRanker(len(values))
+    ranks = _rank(ranker, values, table)
+    gap_rank = ranker.n_distinct + 1
+    padded = ranks.astype(np.min_scalar_type(gap_rank), copy=False)
+    gap_ranks = np.full(table.n_columns, gap_rank, np.int32)
+    return Ranks(padded, gap_ranks, ranker.has_gaps, int(ranks[-1]))
+
+
+def _rank(ranker: ColumnRanker, values: NDArray[Any], table: Table) -> NDArray[np.uint32]:
+    ranks = ranker.rank(values)
+    if ranker.has_infinity:
+        table.require_finite()
+    return ranks
+
+
+def _ranges(size: int, count: int) -> list[range]:
+    """Cut `range(size)` into at most `count` parts of nearly equal length."""
+    step = -(-size // count)
+    return [range(start, min(start + step, size)) for start in range(0, size, step)]

@@ -1,0 +1,32 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+MAX_SUBSET_LEVELS: int
+
+def thread_bytes(n_rows: int, n_classes: int) -> int: ...
+
+class Grower:
+    def __init__(
+        self,
+        data: Any,
+        ranks: Any,
+        kinds: NDArray[np.uint8],
+        level_starts: NDArray[np.int32],
+        targets: NDArray[Any],
+        n_classes: int,
+        settings: Any,
+        n_threads: int,
+    ) -> None: ...
+    def start(
+        self,
+        weights: NDArray[np.float64] | None,
+        level_ranks: NDArray[np.int32],
+        seed: int,
+        is_shared: bool,
+        stop: NDArray[np.int32],
+        progress: NDArray[np.int64],
+    ) -> None: ...
+    def work(self, thread: int) -> None: ...
+    def finish(self) -> dict[str, NDArray[Any]]: ...

@@ -1,0 +1,228 @@
+"""The tree grower: the exact best split of every node, without sorting a large node's rows.
+
+The table is read as ranks. A node is a range of samples, which it counts into buckets of ranks,
+several columns at a time (`tiles`). Every edge between buckets is scored, and a bound rules out
+most of the splits inside them (`sweeps`); the few buckets that could still win are opened (`runs`).
+All sums are float64. A level of the tree costs O(rows * columns searched).
+
+Work space is 32 bytes a row, 8 more for a regressor, and up to 16 for each thread.
+"""
+
+from libc.math cimport frexp, ldexp
+from libc.stdint cimport (
+    INT64_MAX, UINT32_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t,
+)
+from libcpp.memory cimport unique_ptr
+from libcpp.pair cimport pair
+from libcpp.vector cimport vector
+
+from fastml._kernels.cells cimport Cells, borrow_table
+from fastml._kernels.growth.draws cimport Deck, shuffle
+from fastml._kernels.growth.pieces cimport Piece, Record, Share, Worker
+from fastml._kernels.growth.problem cimport (
+    ENTROPY, GINI, MOST_SUBSET_LEVELS, SQUARED_ERROR, Problem, Region, Sample,
+)
+from fastml._kernels.growth.regions cimport AHEAD, TALLIES, summarise
+from fastml._kernels.growth.runs cimport Entry
+from fastml._kernels.growth.schedule cimport (
+    Schedule, Task, TaskPointer, add_task, dismiss, run_tasks,
+)
+from fastml._kernels.growth.search cimport prepare, workspace_size
+from fastml._kernels.nodes cimport REORDERED, SUBSET, Node
+
+import numpy as np
+
+MAX_SUBSET_LEVELS = MOST_SUBSET_LEVELS
+CRITERIA = {"gini": GINI, "entropy": ENTROPY, "squared_error": SQUARED_ERROR}
+
+cdef enum:
+    # Weights are scaled so that the largest is near 2 to this power. A product of three sums of
+    # them then cannot overflow, and has the most room below before it underflows.
+    WEIGHT_EXPONENT = 250
+    SPARE_ENTRIES = 32768  # lets the runs of several columns of a small node wait together
+
+
+def thread_bytes(int64_t n_rows, int64_t n_classes):
+    """An upper bound on the work space of a thread that grows a tree by itself."""
+    return n_rows * (2 * sizeof(Sample) + sizeof(double) + 2 * sizeof(Entry)) + (
+        workspace_size(n_classes)
+    )
+
+
+cdef class _Workspace:
+    cdef Worker worker
+    cdef Entry[::1] entries
+
+    cdef int allocate(self, const Problem* problem, int64_t n_rows) except -1:
+        self.entries = np.empty(2 * n_rows + SPARE_ENTRIES, "i4, i4")
+        self.worker.search.runs.survivors = &self.entries[0]
+        self.worker.search.runs.entries = &self.entries[n_rows]
+        self.worker.search.runs.capacity = n_rows + SPARE_ENTRIES
+        self.worker.tally.partial.resize(problem.n_classes * TALLIES)
+        self.worker.tally.weights.resize(problem.n_classes)
+        self.worker.tally.new_stat.resize(problem.n_classes)
+        return prepare(&self.worker.search, problem)
+
+
+cdef class Grower:
+    """Grows trees on one table, one after another: `start`, `work` on each thread, `finish`."""
+
+    cdef Problem problem
+    cdef Cells cells
+    cdef Deck deck
+    cdef unique_ptr[Schedule] schedule
+    cdef object settings
+    cdef tuple borrowed, borrowed_for_tree
+    cdef list workspaces
+    cdef int64_t n_rows
+    cdef int weight_shift
+
+    def __cinit__(
+        self, data, ranks, const uint8_t[::1] kinds, const int32_t[::1] level_starts, targets,
+        int32_t n_classes, settings, int n_threads,
+    ):
+        cdef Problem* problem = &self.problem
+        cdef const uint8_t[::1] rank_bytes = ranks.padded.view(np.uint8)
+        cdef const int32_t[::1] gap_ranks = ranks.gap_ranks, labels
+        cdef const double[::1] numbers
+        self.n_rows, self.settings = len(targets), settings
+        cdef Sample[:, ::1] samples = np.zeros((2, self.n_rows + AHEAD), "f8, i4, i4")
+        cdef double[::1] distances = np.empty(1 if n_classes else self.n_rows)
+        self.borrowed = (data, ranks, kinds, level_starts, targets, samples, distances)
+        borrow_table(data, &self.cells)
+        problem.cells, problem.n_columns = &self.cells, len(kinds)
+        problem.ranks, problem.rank_size = &rank_bytes[0], ranks.padded.itemsize
+        problem.rank_mask = UINT32_MAX >> 32 - 8 * problem.rank_size
+        problem.row_size = <int64_t>problem.n_columns * problem.rank_size
+        problem.zero_rank, problem.gap_ranks = ranks.zero_rank, &gap_ranks[0]
+        problem.kinds, problem.level_starts = &kinds[0], &level_starts[0]
+        problem.has_gaps = ranks.has_gaps
+        problem.has_subsets = SUBSET in np.asarray(kinds)
+        problem.has_reordered = REORDERED in np.asarray(kinds)
+        problem.n_classes = n_classes
+        if n_classes:
+            labels = targets
+            problem.labels = &labels[0]
+        else:
+            numbers = targets
+            problem.targets = &numbers[0]
+        problem.criterion = CRITERIA[settings.criterion]
+        problem.max_depth = min(settings.max_depth or INT64_MAX, INT64_MAX)
+        problem.max_leaf_nodes = min(settings.max_leaf_nodes or INT64_MAX, INT64_MAX)
+        problem.min_samples_split = min(settings.min_samples_split, self.n_rows + 1)
+        problem.min_samples_leaf = min(settings.min_samples_leaf, self.n_rows)
+        problem.max_features = min(settings.max_features, problem.n_columns)
+        problem.ties_by_seed = settings.ties_by_seed
+        problem.samples[0], problem.samples[1] = &samples[0, 0], &samples[1, 0]
+        problem.distances = &distances[0]
+        self.workspaces = [_Workspace() for _ in range(n_threads)]
+        for workspace in self.workspaces:
+            (<_Workspace>workspace).allocate(problem, self.n_rows)
+
+    def start(
+        self, const double[::1] weights, const int32_t[::1] level_ranks, uint64_t seed,
+        bint is_shared, const int32_t[::1] stop, int64_t[::1] progress,
+    ):
+        """Open the root. `is_shared` divides the work into tasks, however many threads come."""
+        cdef Problem* problem = &self.problem
+        cdef _Workspace workspace = self.workspaces[0]
+        cdef Region root
+        self.borrowed_for_tree = (level_ranks, stop, progress)
+        problem.level_ranks = &level_ranks[0] if len(level_ranks) else <const int32_t*>NULL
+        problem.stop, problem.deck = &stop[0], &self.deck
+        self.schedule.reset(new Schedule())
+        cdef Schedule* schedule = self.schedule.get()
+        root.start = root.depth = root.buffer = 0
+        root.n_classes, root.seed = problem.n_classes, seed
+        with nogil:
+            root.count = self.list_samples(<const double*>NULL if weights is None else &weights[0])
+            shuffle(&self.deck, problem.n_columns, seed + 1)
+            summarise(problem, &root, &workspace.worker.tally)
+        problem.min_weight_leaf = self.settings.min_weight_fraction_leaf * root.weight
+        problem.min_gain = self.settings.min_impurity_decrease * root.weight
+        schedule.n_open, schedule.n_leaves, schedule.n_rows = 0, 1, root.count
+        schedule.is_shared, schedule.is_over, schedule.progress = is_shared, False, &progress[0]
+        add_task(problem, schedule, &root)
+
+    cdef int32_t list_samples(self, const double* weights) noexcept nogil:
+        cdef Sample* samples = self.problem.samples[0]
+        cdef const int32_t* labels = self.problem.labels
+        cdef int64_t row, count = 0
+        cdef double heaviest = 0 if weights else 1, weight
+        cdef int exponent
+        for row in range(self.n_rows if weights else 0):
+            heaviest = max(heaviest, weights[row])
+        frexp(heaviest, &exponent)
+        self.weight_shift = min(WEIGHT_EXPONENT - exponent, 1023)
+        cdef double scale = ldexp(1, self.weight_shift)
+        for row in range(self.n_rows):
+            weight = weights[row] * scale if weights else scale
+            samples[count] = Sample(weight, row, labels[row] if labels else 0)
+            count += weight > 0
+        return count
+
+    def work(self, int thread):
+        cdef _Workspace workspace = self.workspaces[thread]
+        try:
+            with nogil:
+                run_tasks(&self.problem, self.schedule.get(), &workspace.worker)
+        finally:
+            with nogil:
+                dismiss(self.schedule.get())
+
+    def finish(self):
+        """Return the arrays of a tree whose growth was not stopped, by name."""
+        cdef Schedule* schedule = self.schedule.get()
+        cdef int64_t n_nodes = 0, n_shares = 0
+        cdef size_t i
+        for i in range(schedule.tasks.size()):
+            n_nodes += schedule.tasks[i].piece.records.size()
+            n_shares += schedule.tasks[i].piece.shares.size()
+        arrays = {
+            "nodes": np.empty((n_nodes, 2), np.uint64),
+            "impurity": np.empty(n_nodes),
+            "leaf_weights": np.empty((n_nodes + 1) // 2),
+            "leaf_counts": np.empty((n_nodes + 1) // 2, np.int32),
+            "leaf_classes": np.empty(n_shares, np.int32),
+            "leaf_shares": np.empty(n_shares),
+        }
+        self.join(
+            arrays["nodes"], arrays["impurity"], arrays["leaf_weights"], arrays["leaf_counts"],
+            arrays["leaf_classes"], arrays["leaf_shares"],
+        )
+        self.schedule.reset()
+        return arrays
+
+    cdef int join(
+        self, uint64_t[:, ::1] words, double[::1] impurity, double[::1] leaf_weights,
+        int32_t[::1] leaf_counts, int32_t[::1] leaf_classes, double[::1] leaf_shares,
+    ) except -1:
+        """Lay the pieces end to end in preorder."""
+        cdef Node* nodes = <Node*>&words[0, 0]
+        cdef vector[pair[TaskPointer, int64_t]] stack  # with its parent, if it is a right child
+        cdef int64_t parent, node = 0, leaf = 0, n_shares = 0
+        cdef double weight_unit = ldexp(1, -self.weight_shift)
+        cdef Task* task
+        cdef Record record
+        cdef Share share
+        with nogil:
+            stack.push_back(pair[TaskPointer, int64_t](&self.schedule.get().tasks.front(), -1))
+            while not stack.empty():
+                task, parent = stack.back().first, stack.back().second
+                stack.pop_back()
+                if parent >= 0:
+                    nodes[parent].right = node - parent
+                if task.left:
+                    stack.push_back(pair[TaskPointer, int64_t](task.right, node))
+                    stack.push_back(pair[TaskPointer, int64_t](task.left, -1))
+                for record in task.piece.records:
+                    if n_shares and not record.node.right and record.node.payload.pair.second:
+                        record.node.payload.pair.first += n_shares
+                    nodes[node], impurity[node] = record.node, record.impurity
+                    leaf_weights[leaf], leaf_counts[leaf] = record.weight * weight_unit, record.count
+                    node += 1
+                    leaf += not record.node.right
+                for share in task.piece.shares:
+                    leaf_classes[n_shares], leaf_shares[n_shares] = share.label, share.share
+                    n_shares += 1
+        return 0

@@ -1,0 +1,1 @@
+"""The stages of the tree grower, inlined into `fastml._kernels.grow`."""

@@ -1,0 +1,136 @@
+"""Histograms of several columns side by side, one to a vector lane.
+
+A lane's buckets hold consecutive ranges of ranks, and "edge e" is the split after bucket e. Sums
+lie as [bucket][stat][lane], so a sweep over the edges scores all the lanes at once and never
+needs a sum across a vector. Buckets are made in one of two ways:
+
+- by shift: bucket (rank - low) >> shift. A lane whose shift is 0 is exact; any other is coarse.
+- by place, for a few rows: a row's bucket is the number of rows of lower rank. This sorts them,
+  exactly, with ties together, in O(rows^2) vector comparisons and no branches.
+"""
+
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
+from libc.string cimport memset
+from libcpp.vector cimport vector
+
+from fastml._kernels.growth.problem cimport (
+    MOST_SUBSET_LEVELS, SQUARED_ERROR, WEIGHT, Problem, Region, Sample, counts_rows,
+)
+from fastml._kernels.simd cimport HALF, LANES, bit_length, iless, iload, isplat, istore, vi
+
+cdef enum:
+    MOST_PLACED = 48  # rows; beyond this the comparisons cost more than opening coarse buckets
+    MOST_BUCKETS = 256  # two classes then fill the L1 cache
+    FEWEST_BUCKETS = 16
+    ROWS_A_BUCKET = 4  # at least, on average: fewer makes the sweep dearer than the openings
+
+cdef struct Candidate:  # a column, and where its missing values sort
+    int32_t column
+    int32_t gaps_as  # 0: last. Otherwise they go left, by sharing this rank, the node's lowest
+
+cdef cppclass Buckets:
+    int n_lanes
+    int width  # lanes in memory: whole vectors of doubles
+    int n_buckets
+    int64_t stride  # doubles in a bucket
+    Candidate candidates[LANES]
+    int32_t low[LANES]
+    int32_t high[LANES]
+    int32_t shift[LANES]
+    uint32_t coarse  # a bit for each coarse lane
+    # By place only: the ranks and their buckets, as [row][lane].
+    int n_placed
+    const int32_t* ranks
+    int32_t places[(MOST_PLACED + 4) * LANES]
+    # For a lane that is a SUBSET column: the rank of the level in each bucket.
+    int n_levels[LANES]
+    uint8_t levels[LANES][MOST_SUBSET_LEVELS + 1]
+    uint32_t alive[MOST_BUCKETS + 2]  # a bit for each lane whose bucket may hide the best split
+    vector[double] sums
+
+
+cdef inline int bucket_bits(int64_t n_rows, int n_stats) noexcept nogil:
+    """How finely to bucket so many rows. Many classes make a bucket dearer to sweep."""
+    cdef int64_t wanted = n_rows // (ROWS_A_BUCKET if n_stats <= 4 else 2 * ROWS_A_BUCKET)
+    return bit_length(min(max(wanted, FEWEST_BUCKETS), MOST_BUCKETS)) - 1
+
+
+cdef inline void cover(
+    Buckets* buckets, int lane, int32_t low, int32_t high, int bits
+) noexcept nogil:
+    """Spread a lane's ranks over about 2^bits buckets, of which the first holds `low` alone.
+
+    The lowest value is often the commonest, and a bucket of one rank never needs opening.
+    """
+    cdef int shift = max(0, bit_length(high - low) - bits)
+    buckets.low[lane] = low - ((1 << shift) - 1)
+    buckets.high[lane], buckets.shift[lane] = high, shift
+    buckets.coarse |= <uint32_t>(shift > 0) << lane
+    buckets.n_buckets = max(buckets.n_buckets, ((high - buckets.low[lane]) >> shift) + 1)
+
+
+cdef inline void begin(Buckets* buckets) noexcept nogil:
+    buckets.n_buckets = buckets.n_placed = buckets.coarse = 0
+
+
+cdef inline void clear(Buckets* buckets, const Region* region) noexcept nogil:
+    buckets.width = buckets.n_lanes + HALF - 1 & -HALF
+    buckets.stride = <int64_t>region.n_stats * buckets.width
+    memset(buckets.sums.data(), 0, buckets.n_buckets * buckets.stride * sizeof(double))
+
+
+cdef inline void place(
+    Buckets* buckets, const int32_t* ranks, int n_rows, int first
+) noexcept nogil:
+    """Bucket rows by place, from bucket `first` on. Reads up to three rows past the last."""
+    cdef vi a, b, c, d, place_a, place_b, place_c, place_d, other
+    cdef int group, i, j
+    buckets.ranks, buckets.n_placed, buckets.n_buckets = ranks, n_rows, n_rows + first
+    for group in range((n_rows + 3) // 4):
+        i = group * 4 * LANES
+        a, b = iload(ranks + i), iload(ranks + i + LANES)
+        c, d = iload(ranks + i + 2 * LANES), iload(ranks + i + 3 * LANES)
+        place_a = place_b = place_c = place_d = isplat(first)
+        for j in range(n_rows):
+            other = iload(ranks + j * LANES)
+            place_a -= iless(other, a)
+            place_b -= iless(other, b)
+            place_c -= iless(other, c)
+            place_d -= iless(other, d)
+        istore(buckets.places + i, place_a)
+        istore(buckets.places + i + LANES, place_b)
+        istore(buckets.places + i + 2 * LANES, place_c)
+        istore(buckets.places + i + 3 * LANES, place_d)
+
+
+cdef inline int32_t rank_at_edge(const Buckets* buckets, int lane, int edge) noexcept nogil:
+    """A rank that parts the lane's rows as the edge does."""
+    cdef int32_t rank, is_left
+    cdef int64_t last
+    cdef int i
+    if not buckets.n_placed:
+        last = buckets.low[lane] + (<int64_t>(edge + 1) << buckets.shift[lane]) - 1
+        return min(last, buckets.high[lane])
+    rank = buckets.low[lane] - 1
+    for i in range(buckets.n_placed):
+        is_left = buckets.places[i * LANES + lane] <= edge
+        rank = max(rank, buckets.ranks[i * LANES + lane] & -is_left)
+    return rank
+
+
+cdef inline void add_sample(
+    const Problem* problem, const Region* region, const Sample* samples, int64_t i,
+    double* sums, int64_t step,
+) noexcept nogil:
+    """Add the region's sample i to stats that lie `step` apart."""
+    if problem.criterion == SQUARED_ERROR:
+        sums[samples[i].stat * step] += problem.distances[region.start + i]
+        sums[WEIGHT * step] += samples[i].weight
+    else:
+        sums[samples[i].stat * step] += samples[i].weight
+    if counts_rows(problem):
+        sums[(region.n_stats - 1) * step] += 1
+
+
+cdef inline double* lane_sums(Buckets* buckets, int lane, int bucket) noexcept nogil:
+    return buckets.sums.data() + bucket * buckets.stride + lane

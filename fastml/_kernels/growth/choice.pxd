@@ -1,0 +1,79 @@
+"""Keep the best split seen. Among ties: the lowest priority, then rank, then gaps to the right."""
+
+from libc.float cimport DBL_MAX
+from libc.stdint cimport UINT32_MAX, int32_t, uint32_t, uint64_t
+
+from fastml._kernels.growth.buckets cimport Buckets, rank_at_edge
+from fastml._kernels.growth.problem cimport Problem, Region, Split, priority_of, tolerance
+from fastml._kernels.growth.sweeps cimport Sweep, score_edges
+from fastml._kernels.nodes cimport SUBSET
+from fastml._kernels.simd cimport HALF, LANES, dbits_at_least, dload, dsplat, lowest_bit
+
+
+cdef inline Split no_split() noexcept nogil:
+    return Split(-DBL_MAX, -1, UINT32_MAX, 0, False, 0, 0)
+
+
+cdef inline void offer(Split* best, const Split* split, double tolerance) noexcept nogil:
+    cdef double top = max(best.gain, split.gain)
+    if split.column < 0 or split.gain < top - tolerance:
+        return
+    if best.gain < top - tolerance or split.priority < best.priority or (
+        split.priority == best.priority
+        and 2 * (split.rank - best.rank) + split.gaps_left - best.gaps_left < 0
+    ):
+        best[0] = split[0]
+    best.gain = top
+
+
+cdef inline void _read_levels(
+    const Problem* problem, const Buckets* buckets, int lane, int edge, Split* split
+) noexcept nogil:
+    cdef int32_t rank, gap_rank = problem.gap_ranks[split.column]
+    cdef int bucket
+    split.rank = 1  # dividing ranks the left levels 1, and the others 2
+    for bucket in range(buckets.n_levels[lane]):
+        rank = buckets.levels[lane][bucket]
+        if rank == gap_rank:
+            split.gaps_left = bucket <= edge
+        else:
+            split.left_levels |= <uint64_t>(bucket <= edge) << rank - 1
+            split.right_levels |= <uint64_t>(bucket > edge) << rank - 1
+
+
+cdef inline void offer_edges(
+    const Problem* problem, const Region* region, const Buckets* buckets, Sweep* sweep, Split* best
+) noexcept nogil:
+    """Score the edges of filled buckets, and offer the best."""
+    cdef double top = -DBL_MAX, floor
+    cdef uint32_t tied = 0, first = 0, priority, lowest = UINT32_MAX
+    cdef int half, lane, edge
+    cdef Split split
+    score_edges(problem, region, buckets, sweep)
+    for lane in range(buckets.n_lanes):
+        top = max(top, sweep.best[lane])
+    floor = max(top, best.gain) - tolerance(region)
+    if top < floor:
+        return
+    for half in range(buckets.width // HALF):
+        lane = half * HALF
+        tied |= dbits_at_least(dload(sweep.best + lane), dsplat(floor)) << lane
+    while tied:  # several lanes may hold parts of one column
+        lane = lowest_bit(tied)
+        tied &= tied - 1
+        priority = priority_of(problem, region, buckets.candidates[lane].column)
+        first = first & -<uint32_t>(priority >= lowest) | <uint32_t>(priority <= lowest) << lane
+        lowest = min(lowest, priority)
+    while first:
+        lane = lowest_bit(first)
+        first &= first - 1
+        edge = 0
+        while not sweep.gains[edge * LANES + lane] >= floor:
+            edge += 1
+        split = Split(top, buckets.candidates[lane].column, lowest, 0, False, 0, 0)
+        if problem.kinds[split.column] == SUBSET:
+            _read_levels(problem, buckets, lane, edge, &split)
+        else:
+            split.rank = rank_at_edge(buckets, lane, edge)
+            split.gaps_left = buckets.candidates[lane].gaps_as != 0
+        offer(best, &split, tolerance(region))

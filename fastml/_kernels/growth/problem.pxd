@@ -1,0 +1,127 @@
+"""What a tree is grown from, and the records that the grower's stages pass to each other."""
+
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memcpy
+
+from fastml._kernels.cells cimport Cells, find_stored
+from fastml._kernels.growth.draws cimport Deck
+from fastml._kernels.simd cimport RELAXED, atomic_load
+
+cdef enum Criterion:
+    GINI
+    ENTROPY
+    SQUARED_ERROR
+
+cdef enum:
+    MOST_SUBSET_LEVELS = 64  # a subset is one word
+
+# Rows are summed into "stats". A classifier has one for each class in the node: its weight. A
+# regressor has these three. Where leaves need more than one row, a count of rows comes last.
+cdef enum:
+    BELOW = 0  # weighted distances of the targets below the node's mean
+    ABOVE = 1
+    WEIGHT = 2
+
+cdef struct Sample:  # a row of positive weight
+    double weight
+    int32_t row
+    int32_t stat  # its class among the node's classes, or BELOW or ABOVE
+
+cdef struct Problem:
+    # The table: ranks of 1, 2 or 4 bytes, row by row, or one for each stored value if it is sparse.
+    const Cells* cells
+    const uint8_t* ranks
+    int rank_size
+    uint32_t rank_mask
+    int64_t row_size
+    int32_t n_columns
+    int32_t zero_rank  # of a sparse table's implicit zeros
+    const int32_t* gap_ranks  # for each column, the rank of NaN: the highest
+    const uint8_t* kinds  # for each column, THRESHOLD, SUBSET or REORDERED
+    bint has_gaps, has_subsets
+    # A REORDERED column's rank r stands for level_ranks[level_starts[column] + r - 1].
+    const int32_t* level_starts
+    const int32_t* level_ranks
+    bint has_reordered
+    # The targets: one of these.
+    const int32_t* labels
+    const double* targets
+    int32_t n_classes
+    # The settings.
+    Criterion criterion
+    int64_t max_depth, min_samples_split, min_samples_leaf, max_leaf_nodes
+    int32_t max_features
+    double min_weight_leaf, min_gain
+    bint ties_by_seed
+    const Deck* deck
+    # Each split copies its node's samples to the same range of the other buffer.
+    Sample* samples[2]
+    double* distances  # beside a regressor's samples: what each adds to BELOW or ABOVE
+    const int32_t* stop
+
+cdef struct Region:  # a node while it is open: a range of samples and their summary
+    int64_t start
+    int32_t count, depth
+    int32_t buffer
+    int32_t n_classes, n_stats
+    bint is_pure
+    bint is_scalar  # one number sums up a side: squared error, or Gini on two classes
+    uint64_t seed
+    double weight, impurity, mean
+    double unit  # a gain of 1 in the search is this much weight times impurity
+    double cost  # weight times impurity, in those units
+    # A side's centred sum is ABOVE * pull[ABOVE] - BELOW * pull[BELOW], and a stat's sum s stands
+    # for rows that weigh at least s * heft[stat].
+    double pull[2]
+    double heft[2]
+
+cdef struct Split:
+    double gain
+    int32_t column  # -1 until a split is found
+    uint32_t priority  # the lower wins a tie
+    int32_t rank  # rows of at most this rank go left
+    bint gaps_left
+    uint64_t left_levels, right_levels  # of a SUBSET column
+
+
+cdef inline double tolerance(const Region* region) noexcept nogil:
+    """Gains this close are a tie."""
+    return 1e-12 * region.cost
+
+
+cdef inline bint is_stopped(const Problem* problem) noexcept nogil:
+    return atomic_load(problem.stop, RELAXED) != 0
+
+
+cdef inline bint counts_rows(const Problem* problem) noexcept nogil:
+    return problem.min_samples_leaf > 1
+
+
+cdef inline Sample* samples_of(const Problem* problem, const Region* region) noexcept nogil:
+    return problem.samples[region.buffer] + region.start
+
+
+cdef inline int32_t load_rank(const uint8_t* address, uint32_t mask) noexcept nogil:
+    """Read a rank of any size with one little-endian load. The table is padded to allow it."""
+    cdef uint32_t word
+    memcpy(&word, address, 4)
+    return word & mask
+
+
+cdef inline int32_t stored_rank(const Problem* problem, int64_t stored) noexcept nogil:
+    return load_rank(problem.ranks + stored * problem.rank_size, problem.rank_mask)
+
+
+cdef inline int32_t sparse_rank(const Problem* problem, int32_t row, int32_t column) noexcept nogil:
+    cdef int64_t stored = find_stored(problem.cells, row, column)
+    return stored_rank(problem, stored) if stored >= 0 else problem.zero_rank
+
+
+cdef inline uint32_t priority_of(
+    const Problem* problem, const Region* region, int32_t column
+) noexcept nogil:
+    """The column itself, or a shuffle of the columns that is particular to the node."""
+    if not problem.ties_by_seed:
+        return column
+    cdef uint32_t x = (<uint32_t>column ^ <uint32_t>region.seed) * 0x9E3779B1U
+    return (x ^ x >> 15) * (<uint32_t>(region.seed >> 32) | 1U)

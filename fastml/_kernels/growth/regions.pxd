@@ -1,0 +1,219 @@
+"""Summarise a node's samples, and divide them between its children. Both are O(rows)."""
+
+from libc.math cimport log1p
+from libc.stdint cimport UINT64_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memset
+from libcpp.vector cimport vector
+
+from fastml._kernels.growth.problem cimport (
+    ABOVE, BELOW, ENTROPY, GINI, SQUARED_ERROR, Problem, Region, Sample, Split, counts_rows,
+    load_rank, samples_of, sparse_rank,
+)
+from fastml._kernels.nodes cimport REORDERED, SUBSET
+from fastml._kernels.random cimport next_random
+from fastml._kernels.simd cimport prefetch
+
+cdef enum:
+    TALLIES = 4  # copies of each class's sum, so that successive rows do not wait for each other
+    AHEAD = 16  # rows between asking for a cache line and reading it
+
+cdef cppclass ClassTally:
+    vector[double] partial, weights
+    vector[int32_t] new_stat
+
+cdef struct Division:  # what dividing a node reveals about its split
+    int32_t last_left, first_right  # the rows on either side of the threshold
+    bint saw_gaps
+
+
+cdef inline void tally_classes(
+    const Problem* problem, const Region* region, ClassTally* tally
+) noexcept nogil:
+    """Put the weight of each of the region's classes in `tally.weights`."""
+    cdef const Sample* samples = samples_of(problem, region)
+    cdef double* partial = tally.partial.data()
+    cdef int64_t i, k
+    memset(partial, 0, region.n_classes * TALLIES * sizeof(double))
+    for i in range(region.count):
+        partial[samples[i].stat * TALLIES + (i & TALLIES - 1)] += samples[i].weight
+    for k in range(region.n_classes):
+        tally.weights[k] = (partial[0] + partial[1]) + (partial[2] + partial[3])
+        partial += TALLIES
+
+
+cdef inline void _renumber_classes(
+    const Problem* problem, Region* region, ClassTally* tally
+) noexcept nogil:
+    """Drop absent classes, so that deep nodes work on few, and put the heaviest last."""
+    cdef double* weights = tally.weights.data()
+    cdef int32_t* new_stat = tally.new_stat.data()
+    cdef Sample* samples = samples_of(problem, region)
+    cdef int32_t k, heaviest = 0, n_present = 0
+    cdef int64_t i
+    cdef double top = 0
+    for k in range(region.n_classes):
+        heaviest = k if weights[k] >= top else heaviest
+        top = max(top, weights[k])
+    if problem.criterion == GINI:  # only entropy loses digits in any other order
+        heaviest = -1
+    for k in range(region.n_classes):
+        new_stat[k] = n_present
+        weights[n_present] = weights[k]
+        n_present += (weights[k] > 0) & (k != heaviest)
+    if heaviest >= 0:
+        new_stat[heaviest] = n_present
+        weights[n_present] = top
+        n_present += 1
+    if n_present > 1 and (n_present < region.n_classes or 0 <= heaviest < n_present - 1):
+        for i in range(region.count):
+            samples[i].stat = new_stat[samples[i].stat]
+    region.n_classes = n_present
+
+
+cdef inline void _summarise_classes(
+    const Problem* problem, Region* region, ClassTally* tally
+) noexcept nogil:
+    cdef const double* weights = tally.weights.data()
+    cdef double total = 0, pairs = 0, rest = 0
+    cdef int32_t k, last
+    tally_classes(problem, region, tally)
+    _renumber_classes(problem, region, tally)
+    for k in range(region.n_classes):
+        pairs += weights[k] * total
+        rest = total
+        total += weights[k]
+    region.weight, region.n_stats = total, region.n_classes
+    region.is_pure = region.n_classes == 1
+    region.is_scalar = problem.criterion == GINI and region.n_classes == 2
+    if problem.criterion == ENTROPY:
+        last = region.n_classes - 1
+        region.cost = weights[last] * log1p(rest / weights[last])
+        for k in range(last):
+            region.cost += weights[k] * log1p((total - weights[k]) / weights[k])
+        region.unit = 1.4426950408889634  # bits in a nat
+    else:
+        region.cost, region.unit = pairs / total, 2
+        if region.is_scalar:
+            region.pull[BELOW], region.pull[ABOVE] = weights[1] / total, weights[0] / total
+            region.heft[BELOW] = region.heft[ABOVE] = 1
+    region.impurity = region.cost * region.unit / total
+
+
+cdef inline void _summarise_targets(const Problem* problem, Region* region) noexcept nogil:
+    """Centre the targets on the node's mean and scale them by its range, so units cannot matter."""
+    cdef Sample* samples = samples_of(problem, region)
+    cdef double* distances = problem.distances + region.start
+    cdef const double* targets = problem.targets
+    cdef double origin = targets[samples[0].row], total = 0, moment = 0, low = 0, high = 0
+    cdef double offset, distance, scale, cost = 0
+    cdef int64_t i
+    for i in range(region.count):
+        distance = distances[i] = targets[samples[i].row] - origin
+        total += samples[i].weight
+        moment += samples[i].weight * distance
+        low, high = min(low, distance), max(high, distance)
+    offset = moment / total
+    region.weight, region.mean, region.n_stats = total, origin + offset, 3
+    region.is_pure, region.is_scalar = low == high, True
+    if region.is_pure:
+        region.impurity = 0
+        return
+    scale = 1 / max(high - low, 1e-300)
+    for i in range(region.count):
+        distance = (distances[i] - offset) * scale
+        samples[i].stat = distance > 0
+        distances[i] = samples[i].weight * abs(distance)
+        cost += distances[i] * abs(distance)
+    region.cost, region.unit = cost, 1 / scale / scale
+    region.impurity = cost / total * region.unit
+    region.pull[BELOW] = region.pull[ABOVE] = 1
+    region.heft[BELOW] = 1 / max((offset - low) * scale, 1e-16)
+    region.heft[ABOVE] = 1 / max((high - offset) * scale, 1e-16)
+
+
+cdef inline void summarise(
+    const Problem* problem, Region* region, ClassTally* tally
+) noexcept nogil:
+    """Fill in the summary of a region whose range, depth and seed are set."""
+    if problem.criterion == SQUARED_ERROR:
+        _summarise_targets(problem, region)
+    else:
+        _summarise_classes(problem, region, tally)
+    region.n_stats += counts_rows(problem)
+
+
+cdef inline int32_t _side_rank(
+    const Problem* problem, const Split* split, int32_t rank
+) noexcept nogil:
+    """A category's rank as the split sees it."""
+    if problem.kinds[split.column] == REORDERED:
+        return problem.level_ranks[problem.level_starts[split.column] + rank - 1]
+    return 2 - (split.left_levels >> (rank - 1 & 63) & 1)
+
+
+cdef inline int64_t _divide(
+    const Problem* problem, const Region* region, const Split* split, Division* division,
+    bint is_plain,
+) noexcept nogil:
+    """Left rows fill the other buffer from the front and right rows from the back.
+
+    Either side stays in order of rows, or in its reverse, which suits the cache as well.
+    """
+    cdef const Sample* samples = samples_of(problem, region)
+    cdef Sample* divided = problem.samples[1 - region.buffer] + region.start
+    cdef const uint8_t* column = problem.ranks + <int64_t>split.column * problem.rank_size
+    cdef int64_t i, count = region.count, row_size = problem.row_size, left = 0, right = count - 1
+    cdef int32_t rank, gap_rank = problem.gap_ranks[split.column], threshold = split.rank
+    cdef int32_t gaps_as = 0 if split.gaps_left else gap_rank
+    cdef uint32_t mask = problem.rank_mask
+    cdef uint64_t key, nearest_right = UINT64_MAX, nearest_left = 0, goes_left
+    cdef bint saw_gaps = False, is_gap
+    cdef bint is_sparse = problem.cells.is_sparse, is_category = problem.kinds[split.column] != 0
+    cdef Sample sample
+    for i in range(count):
+        sample = samples[i]
+        if is_plain or not is_sparse:
+            prefetch(column + samples[i + AHEAD].row * row_size)
+            rank = load_rank(column + sample.row * row_size, mask)
+        else:
+            rank = sparse_rank(problem, sample.row, split.column)
+        if not is_plain:
+            is_gap = rank == gap_rank
+            saw_gaps |= is_gap
+            if is_category:
+                rank = _side_rank(problem, split, rank)
+            rank = gaps_as if is_gap else rank
+        # The subtraction wraps round for left rows, so the extreme keys straddle the threshold.
+        key = <uint64_t><uint32_t>(rank - threshold - 1) << 32 | <uint32_t>sample.row
+        nearest_right, nearest_left = min(nearest_right, key), max(nearest_left, key)
+        goes_left = key >> 63
+        divided[left] = sample
+        divided[right] = sample
+        left += goes_left
+        right += goes_left - 1
+    division[0] = Division(<int32_t>nearest_left, <int32_t>nearest_right, saw_gaps)
+    return left
+
+
+cdef inline Division divide(
+    const Problem* problem, const Region* region, const Split* split, ClassTally* tally,
+    Region* left, Region* right,
+) noexcept nogil:
+    """Apply a split, and summarise the two children."""
+    cdef Division division
+    cdef int64_t n_left
+    cdef uint64_t state = ~region.seed
+    if problem.has_gaps or problem.kinds[split.column] or problem.cells.is_sparse:
+        n_left = _divide(problem, region, split, &division, False)
+    else:
+        n_left = _divide(problem, region, split, &division, True)
+    left.start, right.start = region.start, region.start + n_left
+    left.count, right.count = n_left, region.count - n_left
+    left.depth = right.depth = region.depth + 1
+    left.buffer = right.buffer = 1 - region.buffer
+    left.n_classes = right.n_classes = region.n_classes
+    left.seed = next_random(&state)
+    right.seed = next_random(&state)
+    summarise(problem, left, tally)
+    summarise(problem, right, tally)
+    return division

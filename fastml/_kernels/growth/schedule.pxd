@@ -1,0 +1,184 @@
+"""Share the growth of one tree among any number of threads.
+
+The largest nodes are searched in parts, by columns. Smaller ones are a task each, and a small
+enough one is grown into a whole subtree by one thread. How work is divided depends on the data
+alone, so the tree does not depend on the threads. With a limit on leaves, searched nodes wait
+until no task is open, and the one with the highest gain is split next.
+"""
+
+from libc.stdint cimport INT64_MAX, int32_t, int64_t
+from libcpp.deque cimport deque
+from libcpp.mutex cimport mutex, unique_lock
+from libcpp.pair cimport pair
+from libcpp.queue cimport priority_queue
+from libcpp.vector cimport vector
+
+from fastml._kernels.growth.choice cimport no_split, offer
+from fastml._kernels.growth.pieces cimport (
+    Piece, Worker, add_leaf, add_split, grow_subtree, is_worthwhile, may_split, set_thresholds,
+)
+from fastml._kernels.growth.problem cimport Problem, Region, Split, is_stopped, tolerance
+from fastml._kernels.growth.search cimport count_parts, find_split
+from fastml._kernels.simd cimport RELAXED, atomic_add
+
+cdef extern from "<condition_variable>" namespace "std" nogil:
+    cdef cppclass condition_variable:
+        void wait(unique_lock[mutex]&)
+        void notify_all()
+
+cdef enum:
+    SUBTREES = 32  # a subtree has at most this fraction of the rows, so threads finish together
+    PARTED = 4  # a node with at least this fraction of the rows may be all there is to do
+    FEWEST_SHARED = 256  # rows; a smaller node is not worth a task
+
+cdef enum Stage:
+    SUBTREE
+    SEARCH
+    SPLIT
+
+cdef cppclass Task:
+    Region region
+    Stage stage
+    int n_claimed, n_searched
+    vector[Split] parts
+    Piece piece
+    Task* left
+    Task* right
+
+ctypedef Task* TaskPointer
+ctypedef pair[int64_t, TaskPointer] BySize
+ctypedef pair[pair[double, int64_t], TaskPointer] ByGain
+
+cdef cppclass Schedule:
+    mutex lock
+    condition_variable changed
+    deque[Task] tasks  # the root is first
+    priority_queue[BySize] ready
+    priority_queue[ByGain] searched
+    int64_t n_open, n_leaves, n_rows
+    bint is_shared, is_over
+    int64_t* progress  # rows that have reached their leaves
+
+
+cdef inline Task* add_task(
+    const Problem* problem, Schedule* schedule, const Region* region
+) except NULL nogil:
+    """Queue a new node. The caller holds the lock, or is alone."""
+    schedule.tasks.resize(schedule.tasks.size() + 1)
+    cdef Task* task = &schedule.tasks.back()
+    cdef bint is_large = schedule.is_shared and (
+        region.count > max(schedule.n_rows // SUBTREES, FEWEST_SHARED)
+    )
+    task.region, task.left = region[0], <Task*>NULL
+    task.n_claimed = task.n_searched = 0
+    task.stage = SUBTREE
+    if may_split(problem, region) and (is_large or problem.max_leaf_nodes < INT64_MAX):
+        task.stage = SEARCH
+        task.parts.resize(
+            count_parts(problem) if is_large and region.count > schedule.n_rows // PARTED else 1
+        )
+    schedule.ready.push(BySize(region.count, task))
+    schedule.n_open += 1
+    return task
+
+
+cdef inline int _split(
+    const Problem* problem, Schedule* schedule, Task* task, Worker* worker, unique_lock[mutex]* hold
+) except -1 nogil:
+    cdef Region left, right
+    hold.unlock()
+    add_split(problem, &task.region, &task.parts[0], &worker.tally, &task.piece, &left, &right)
+    set_thresholds(problem, &task.piece)
+    hold.lock()
+    task.left = add_task(problem, schedule, &left)
+    task.right = add_task(problem, schedule, &right)
+    return 0
+
+
+cdef inline int _close_as_leaf(
+    const Problem* problem, Schedule* schedule, Task* task, Worker* worker
+) except -1 nogil:
+    atomic_add(schedule.progress, task.region.count, RELAXED)
+    return add_leaf(problem, &task.region, &worker.tally, &task.piece)
+
+
+cdef inline int _search(
+    const Problem* problem, Schedule* schedule, Task* task, int part, Worker* worker,
+    unique_lock[mutex]* hold,
+) except -1 nogil:
+    """Search one part; true if that was the last, and so the task is done."""
+    cdef Split* best = &task.parts[0]
+    cdef int n_parts = task.parts.size()
+    cdef double gain
+    hold.unlock()
+    find_split(problem, &task.region, &worker.search, part, n_parts, best + part)
+    hold.lock()
+    task.n_searched += 1
+    if task.n_searched < n_parts or is_stopped(problem):
+        return False
+    for part in range(1, n_parts):
+        offer(best, best + part, tolerance(&task.region))
+    if not is_worthwhile(problem, &task.region, best):
+        _close_as_leaf(problem, schedule, task, worker)
+    elif problem.max_leaf_nodes == INT64_MAX:
+        _split(problem, schedule, task, worker, hold)
+    else:
+        gain = best.gain / schedule.tasks.front().region.weight * task.region.unit
+        schedule.searched.push(ByGain(pair[double, int64_t](gain, -task.region.start), task))
+    return True
+
+
+cdef inline int _choose_next(
+    const Problem* problem, Schedule* schedule, Worker* worker
+) except -1 nogil:
+    """Queue the best searched node for splitting or, with leaves enough, close them all."""
+    cdef Task* task
+    while not schedule.searched.empty():
+        task = schedule.searched.top().second
+        schedule.searched.pop()
+        if schedule.n_leaves < problem.max_leaf_nodes:
+            task.stage = SPLIT
+            schedule.n_leaves += 1
+            schedule.n_open += 1
+            schedule.ready.push(BySize(task.region.count, task))
+            break
+        _close_as_leaf(problem, schedule, task, worker)
+    return 0
+
+
+cdef inline int run_tasks(const Problem* problem, Schedule* schedule, Worker* worker) except -1 nogil:
+    """Work until the tree is grown. However this ends, the caller must then `dismiss` the others."""
+    cdef unique_lock[mutex] hold = unique_lock[mutex](schedule.lock)
+    cdef Task* task
+    cdef bint is_done
+    while schedule.n_open and not (schedule.is_over or is_stopped(problem)):
+        if schedule.ready.empty():
+            schedule.changed.wait(hold)
+            continue
+        task, is_done = schedule.ready.top().second, True
+        task.n_claimed += 1
+        if task.stage != SEARCH or task.n_claimed == <int>task.parts.size():
+            schedule.ready.pop()
+        if task.stage == SEARCH:
+            is_done = _search(problem, schedule, task, task.n_claimed - 1, worker, &hold)
+        elif task.stage == SPLIT:
+            _split(problem, schedule, task, worker, &hold)
+        else:
+            hold.unlock()
+            grow_subtree(problem, task.region, worker, &task.piece)
+            atomic_add(schedule.progress, task.region.count, RELAXED)
+            hold.lock()
+        schedule.n_open -= is_done
+        if schedule.n_open == 0:
+            _choose_next(problem, schedule, worker)
+        if not schedule.ready.empty():
+            schedule.changed.notify_all()
+    return 0
+
+
+cdef inline void dismiss(Schedule* schedule) noexcept nogil:
+    """Send home the threads that wait for work."""
+    schedule.lock.lock()
+    schedule.is_over = True
+    schedule.lock.unlock()
+    schedule.changed.notify_all()

@@ -1,0 +1,286 @@
+"""Score every edge of a set of buckets, and bound the splits that lie inside each bucket.
+
+A gain is the drop in weight times impurity. Each side's sums are added up from its own end, never
+found by subtraction, so a very light side keeps its digits. An edge with an empty side scores NaN.
+Each function works on the HALF lanes from `lane` on, in O(buckets * stats).
+
+Scalar criteria. With centred sums g and weights w on the two sides, the gain is g_L^2 / w_L +
+g_R^2 / w_R. It is convex, so no split inside a bucket beats the two made-up ones that send all
+its rows above the mean one way and all the others the other way.
+
+Class criteria. A side's cost C, weight times impurity, is concave in its class weights. Adding a
+bucket's rows of class k to a side therefore costs at least a known slope for each unit of weight,
+and no split inside the bucket beats sending each class to the side with the lower slope.
+"""
+
+from libc.math cimport INFINITY, NAN
+from libc.stdint cimport int64_t, uint32_t
+from libcpp.vector cimport vector
+
+from fastml._kernels.growth.buckets cimport MOST_BUCKETS, Buckets
+from fastml._kernels.growth.problem cimport (
+    ABOVE, BELOW, ENTROPY, SQUARED_ERROR, WEIGHT, Problem, Region, counts_rows,
+)
+from fastml._kernels.simd cimport (
+    HALF, LANES, dbits_at_least, dless, dload, dlog_ratio, dmax, dmin, dselect, dsplat, dstore, vd,
+)
+
+cdef cppclass Sweep:  # [edge][lane], where edge e's right side is all that follows bucket e
+    double gains[(MOST_BUCKETS + 2) * LANES]
+    double right_weights[(MOST_BUCKETS + 2) * LANES]
+    double right_values[(MOST_BUCKETS + 2) * LANES]  # centred sums, or costs
+    double left_values[(MOST_BUCKETS + 2) * LANES]  # costs
+    double best[LANES]
+    vector[double] left_classes  # [class][HALF]
+    vector[double] right_classes  # [bucket][class][HALF]
+
+
+cdef inline vd _scalar_merit(vd left, vd left_weight, vd right, vd right_weight) noexcept nogil:
+    """The gain, times both weights."""
+    return left * left * right_weight + right * right * left_weight
+
+
+cdef inline vd _bucket_weight(const double* sums, int64_t width, bint is_regressor) noexcept nogil:
+    return dload(sums + WEIGHT * width) if is_regressor else dload(sums) + dload(sums + width)
+
+
+cdef inline vd _score_scalar(
+    const Region* region, const Buckets* buckets, Sweep* sweep, int lane, bint is_regressor
+) noexcept nogil:
+    cdef int64_t width = buckets.width, stride = buckets.stride, at
+    cdef int64_t edge, last = buckets.n_buckets - 1
+    cdef const double* sums = buckets.sums.const_data() + lane + last * stride
+    cdef vd down = dsplat(region.pull[BELOW]), up = dsplat(region.pull[ABOVE])
+    cdef vd weight = dsplat(0), centred = dsplat(0), best = dsplat(-INFINITY), other, gain
+    for edge in range(last - 1, -1, -1):
+        at = edge * LANES + lane
+        weight += _bucket_weight(sums, width, is_regressor)
+        centred += dload(sums + width) * up - dload(sums) * down
+        dstore(sweep.right_weights + at, weight)
+        dstore(sweep.right_values + at, centred)
+        sums -= stride
+    weight = centred = dsplat(0)
+    for edge in range(last):
+        at = edge * LANES + lane
+        weight += _bucket_weight(sums, width, is_regressor)
+        centred += dload(sums + width) * up - dload(sums) * down
+        other = dload(sweep.right_weights + at)
+        gain = _scalar_merit(centred, weight, dload(sweep.right_values + at), other)
+        gain /= weight * other
+        dstore(sweep.gains + at, gain)
+        best = dmax(gain, best)
+        sums += stride
+    return best
+
+
+cdef inline uint32_t _bound_scalar(
+    const Region* region, Buckets* buckets, Sweep* sweep, int lane, double floor, bint is_regressor
+) noexcept nogil:
+    cdef int64_t width = buckets.width, at = lane, bucket
+    cdef const double* sums = buckets.sums.const_data() + lane
+    cdef vd down = dsplat(region.pull[BELOW]), up = dsplat(region.pull[ABOVE])
+    cdef vd low_heft = dsplat(region.heft[BELOW]), high_heft = dsplat(region.heft[ABOVE])
+    cdef vd weight = dsplat(0), centred = dsplat(0), needed = dsplat(floor), tiny = dsplat(5e-324)
+    cdef vd fall, rise, low_weight, high_weight, right, right_weight, a, b, excess
+    cdef uint32_t alive, any_alive = 0
+    dstore(sweep.right_weights + lane + (buckets.n_buckets - 1) * LANES, dsplat(0))
+    dstore(sweep.right_values + lane + (buckets.n_buckets - 1) * LANES, dsplat(0))
+    for bucket in range(buckets.n_buckets):
+        fall, low_weight = dload(sums) * down, dload(sums) * low_heft
+        rise, high_weight = dload(sums + width) * up, dload(sums + width) * high_heft
+        right, right_weight = dload(sweep.right_values + at), dload(sweep.right_weights + at)
+        a, b = weight + high_weight, right_weight + low_weight
+        excess = _scalar_merit(centred + rise, a, right - fall, b) - needed * a * b
+        a, b = weight + low_weight, right_weight + high_weight
+        excess = dmax(excess, _scalar_merit(centred - fall, a, right + rise, b) - needed * a * b)
+        alive = dbits_at_least(excess, tiny) << lane
+        buckets.alive[bucket] |= alive
+        any_alive |= alive
+        weight += _bucket_weight(sums, width, is_regressor)
+        centred += rise - fall
+        sums += buckets.stride
+        at += LANES
+    return any_alive
+
+
+cdef inline vd _add_bucket(
+    const double* sums, int64_t width, int n_classes, const double* before, double* after,
+    bint is_entropy, vd* weight,
+) noexcept nogil:
+    """Add a bucket to a side's class weights, and return the side's cost; NaN if it is empty."""
+    cdef vd total = dsplat(0), cost = dsplat(0), part, rest = dsplat(0)
+    cdef int64_t k
+    for k in range(n_classes):
+        part = dload(before + k * HALF) + dload(sums + k * width)
+        dstore(after + k * HALF, part)
+        cost += part * total
+        rest = total
+        total += part
+    weight[0] = total
+    if not is_entropy:
+        return cost / total
+    cost = part * dlog_ratio(part, rest)  # the heaviest class, for which total - part would cancel
+    for k in range(n_classes - 1):
+        part = dload(after + k * HALF)
+        cost += part * dlog_ratio(part, total - part)
+    return dselect(dless(dsplat(0), total), cost, dsplat(NAN))
+
+
+cdef inline void _zero(double* classes, int n_classes) noexcept nogil:
+    cdef int64_t k
+    for k in range(n_classes):
+        dstore(classes + k * HALF, dsplat(0))
+
+
+cdef inline vd _score_classes(
+    const Region* region, const Buckets* buckets, Sweep* sweep, int lane, bint is_entropy
+) noexcept nogil:
+    cdef int64_t width = buckets.width, stride = buckets.stride, at
+    cdef int64_t edge, last = buckets.n_buckets - 1
+    cdef const double* sums = buckets.sums.const_data() + lane + last * stride
+    cdef int n_classes = region.n_classes
+    cdef double* classes = sweep.left_classes.data()
+    cdef vd weight, cost, gain, best = dsplat(-INFINITY)
+    _zero(classes, n_classes)
+    for edge in range(last - 1, -1, -1):
+        at = edge * LANES + lane
+        cost = _add_bucket(sums, width, n_classes, classes, classes, is_entropy, &weight)
+        dstore(sweep.right_weights + at, weight)
+        dstore(sweep.right_values + at, cost)
+        sums -= stride
+    _zero(classes, n_classes)
+    for edge in range(last):
+        at = edge * LANES + lane
+        cost = _add_bucket(sums, width, n_classes, classes, classes, is_entropy, &weight)
+        gain = dsplat(region.cost) - (cost + dload(sweep.right_values + at))
+        dstore(sweep.left_values + at, cost)
+        dstore(sweep.gains + at, gain)
+        best = dmax(gain, best)
+        sums += stride
+    return best
+
+
+cdef inline uint32_t _bound_classes(
+    const Region* region, Buckets* buckets, Sweep* sweep, int lane, double floor, bint is_entropy
+) noexcept nogil:
+    cdef int64_t width = buckets.width, stride = buckets.stride, at = lane, bucket, k
+    cdef int64_t n_classes = region.n_classes, last = buckets.n_buckets - 1
+    cdef const double* sums = buckets.sums.const_data() + lane + last * stride
+    cdef double* left = sweep.left_classes.data()
+    cdef double* right = sweep.right_classes.data() + last * n_classes * HALF
+    cdef vd zero = dsplat(0), weight = zero, left_cost = zero, right_cost, right_weight, added
+    cdef vd part, cost, left_rest, right_rest, left_part, right_part, left_scale, right_scale
+    cdef uint32_t alive, any_alive = 0
+    _zero(left, n_classes)
+    _zero(right, n_classes)
+    for bucket in range(last):
+        for k in range(n_classes):
+            dstore(right + (k - n_classes) * HALF, dload(right + k * HALF) + dload(sums + k * width))
+        right -= n_classes * HALF
+        sums -= stride
+    dstore(sweep.right_weights + lane + last * LANES, zero)
+    dstore(sweep.right_values + lane + last * LANES, zero)
+    for bucket in range(last + 1):
+        right_weight = dload(sweep.right_weights + at)
+        right_cost = dmax(dload(sweep.right_values + at), zero)
+        added = zero
+        for k in range(n_classes):
+            added += dload(sums + k * width)
+        left_scale, right_scale = dsplat(1) / (weight + added), dsplat(1) / (right_weight + added)
+        cost = left_cost + right_cost
+        for k in range(n_classes):
+            part = dload(sums + k * width)
+            left_rest = weight - dload(left + k * HALF)
+            right_rest = right_weight - dload(right + k * HALF)
+            left_part, right_part = dload(left + k * HALF) + part, dload(right + k * HALF) + part
+            dstore(left + k * HALF, left_part)
+            if is_entropy:  # the slope where all of the bucket's class k, and no other, has joined
+                part *= dlog_ratio(
+                    dsplat(1), dmax(dmin(left_rest / left_part, right_rest / right_part), zero)
+                )
+            else:  # the chord to where the whole bucket has joined as class k
+                part *= dmin(
+                    (left_rest - left_cost) * left_scale, (right_rest - right_cost) * right_scale
+                )
+            cost += part
+        alive = dbits_at_least(dsplat(region.cost - floor), cost) << lane
+        buckets.alive[bucket] |= alive
+        any_alive |= alive
+        weight += added
+        left_cost = dmax(dload(sweep.left_values + at), zero)
+        right += n_classes * HALF
+        sums += stride
+        at += LANES
+    return any_alive
+
+
+cdef inline vd _forbid_small_leaves(
+    const Problem* problem, const Region* region, const Buckets* buckets, Sweep* sweep, int lane
+) noexcept nogil:
+    """Strike out the edges that leave a side too few rows or too little weight."""
+    cdef const double* counts = (
+        buckets.sums.const_data() + (region.n_stats - 1) * buckets.width + lane
+    )
+    cdef vd count = dsplat(0), best = dsplat(-INFINITY), gain, right, lighter
+    cdef vd fewest = dsplat(problem.min_samples_leaf), lightest = dsplat(problem.min_weight_leaf)
+    cdef int64_t edge, at
+    for edge in range(buckets.n_buckets - 1):
+        at = edge * LANES + lane
+        gain, right = dload(sweep.gains + at), dload(sweep.right_weights + at)
+        if counts_rows(problem):
+            count += dload(counts)
+            counts += buckets.stride
+            lighter = dmin(count, dsplat(region.count) - count)
+            gain = dselect(dless(lighter, fewest), dsplat(NAN), gain)
+        if problem.min_weight_leaf > 0:
+            lighter = dmin(right, dsplat(region.weight) - right)
+            gain = dselect(dless(lighter, lightest), dsplat(NAN), gain)
+        dstore(sweep.gains + at, gain)
+        best = dmax(gain, best)
+    return best
+
+
+cdef inline void score_edges(
+    const Problem* problem, const Region* region, const Buckets* buckets, Sweep* sweep
+) noexcept nogil:
+    """Fill `sweep.gains`, and `sweep.best` with each lane's highest."""
+    cdef vd best
+    cdef int half, lane
+    for half in range(buckets.width // HALF):
+        lane = half * HALF
+        if problem.criterion == SQUARED_ERROR:
+            best = _score_scalar(region, buckets, sweep, lane, True)
+        elif region.is_scalar:
+            best = _score_scalar(region, buckets, sweep, lane, False)
+        elif problem.criterion == ENTROPY:
+            best = _score_classes(region, buckets, sweep, lane, True)
+        else:
+            best = _score_classes(region, buckets, sweep, lane, False)
+        if counts_rows(problem) or problem.min_weight_leaf > 0:
+            best = _forbid_small_leaves(problem, region, buckets, sweep, lane)
+        dstore(sweep.best + lane, best)
+
+
+cdef inline uint32_t mark_alive(
+    const Problem* problem, const Region* region, Buckets* buckets, Sweep* sweep, double floor
+) noexcept nogil:
+    """After `score_edges`, mark the buckets that could hide a gain of `floor`; return their lanes."""
+    cdef uint32_t lanes = 0
+    cdef int half, lane, bucket
+    for bucket in range(buckets.n_buckets):
+        buckets.alive[bucket] = buckets.coarse if floor <= 0 else 0
+    if floor <= 0:
+        return buckets.coarse
+    for half in range(buckets.width // HALF):
+        lane = half * HALF
+        if not buckets.coarse >> lane & (1 << HALF) - 1:
+            continue
+        if region.is_scalar:
+            lanes |= _bound_scalar(
+                region, buckets, sweep, lane, floor, problem.criterion == SQUARED_ERROR
+            )
+        else:
+            lanes |= _bound_classes(
+                region, buckets, sweep, lane, floor, problem.criterion == ENTROPY
+            )
+    return lanes & buckets.coarse

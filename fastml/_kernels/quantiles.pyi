@@ -1,0 +1,15 @@
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+class LeafMixer:
+    def __init__(self, trees: Iterable[tuple[NDArray[Any], ...]]) -> None: ...
+    def find_quantiles(
+        self,
+        leaves: NDArray[np.int64],
+        levels: NDArray[np.float64],
+        quantiles: NDArray[np.float64],
+        stop: NDArray[np.int32],
+    ) -> None: ...

@@ -1,0 +1,44 @@
+"""Vector types and the compiler built-ins that kernels use."""
+
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint64_t
+
+cdef extern from "simd.h" nogil:
+    # Declared as scalars, so that Cython passes the arithmetic operators through to the compiler.
+    ctypedef int vi
+    ctypedef double vd
+    ctypedef long long vmask
+    enum:
+        LANES
+        HALF
+    vi iload(const int32_t*)
+    void istore(int32_t*, vi)
+    vi isplat(int32_t)
+    vi iless(vi, vi)  # -1 where true
+    vi imin(vi, vi)
+    vi imax(vi, vi)
+    vi iota()
+    vi iwiden_bytes "iwiden"(const uint8_t*)
+    vi iwiden_words "iwiden"(const uint16_t*)
+    vd dload(const double*)
+    void dstore(double*, vd)
+    vd dsplat(double)
+    vmask dless(vd, vd)
+    vd dselect(vmask, vd, vd)
+    vd dmax(vd, vd)
+    vd dmin(vd, vd)
+    unsigned dbits_at_least(vd, vd)
+    vd dlog_ratio(vd part, vd rest)
+
+cdef extern from * nogil:
+    int lowest_bit "__builtin_ctzll"(uint64_t)
+    int leading_zeros "__builtin_clzll"(uint64_t)
+    int count_bits "__builtin_popcountll"(uint64_t)
+    void prefetch "__builtin_prefetch"(const void*)
+    int32_t atomic_load "__atomic_load_n"(const int32_t*, int order)
+    int64_t atomic_add "__atomic_fetch_add"(int64_t*, int64_t, int order)
+    enum:
+        RELAXED "__ATOMIC_RELAXED"
+
+
+cdef inline int bit_length(uint64_t x) noexcept nogil:
+    return 64 - leading_zeros(x) if x else 0

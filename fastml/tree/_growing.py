@@ -1,0 +1,144 @@
+"""Grow trees: the one route from a table and its targets to the grower, for every tree model."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastml._core.memory import require_memory
+from fastml._core.ranks import SECONDS_A_CELL, rank_table
+from fastml._core.table import Table
+from fastml._core.threads import Job
+from fastml._core.weights import Weights
+from fastml._kernels.grow import Grower, thread_bytes
+from fastml.tree._layout import REORDERED
+from fastml.tree._levels import level_starts, rank_levels, split_kinds
+from fastml.tree._pruning import prune
+from fastml.tree._structure import Tree
+
+# Rows, nodes and ranks are 32-bit integers, and a node keeps three bits of its column's for flags.
+MAX_ROWS = 2**30
+MAX_COLUMNS = 2**28
+# Squares of targets, and sums of those, must be finite.
+MAX_TARGET = 1e140
+
+# A sparse table with a stored value in more than one of this many cells is quicker made dense.
+_CELLS_A_STORED_VALUE = 12
+_SECONDS_A_VISIT = 2e-9  # of one row in one column of one node
+
+
+@dataclass(frozen=True)
+class Settings:
+    """A tree's parameters, with fractions turned into counts."""
+
+    criterion: str
+    max_depth: int | None
+    min_samples_split: int
+    min_samples_leaf: int
+    min_weight_fraction_leaf: float
+    max_features: int
+    max_leaf_nodes: int | None
+    min_impurity_decrease: float
+    ccp_alpha: float
+    ties_by_seed: bool
+
+
+def growing_cost(table: Table, settings: Settings, n_trees: int = 1) -> float:
+    """Estimate the seconds that ranking a table and growing trees on it take on one thread."""
+    n_cells = table.data.nnz if table.is_sparse else table.n_rows * table.n_columns
+    searched = n_cells if table.is_sparse else table.n_rows * (settings.max_features + 4)
+    depth = min(settings.max_depth or math.inf, 1.5 * math.log2(2 * table.n_rows))
+    return float(n_cells * SECONDS_A_CELL + n_trees * searched * depth * _SECONDS_A_VISIT)
+
+
+class Training:
+    """A table ranked once, and its targets. Any number of trees can be grown on it at a time.
+
+    `targets` are class codes if `n_classes` is positive, and otherwise numbers.
+    """
+
+    def __init__(
+        self, table: Table, targets: NDArray[Any], n_classes: int, settings: Settings, job: Job
+    ) -> None:
+        _require_within_limits(table, targets, n_classes)
+        n_cells = table.n_rows * table.n_columns
+        if table.is_sparse and n_cells <= _CELLS_A_STORED_VALUE * table.data.nnz:
+            require_memory(n_cells * (table.data.dtype.itemsize + 4), "ranking this table")
+            table = Table(table.schema, table.data.toarray(), table.n_rows)
+        require_memory(
+            4 * (table.data.nnz if table.is_sparse else n_cells)
+            + job.n_threads * thread_bytes(table.n_rows, n_classes),
+            f"growing trees on {table.n_rows:,} rows"
+            + (f" with {n_classes:,} classes" if n_classes else ""),
+        )
+        self._table, self._targets, self._n_classes = table, targets, n_classes
+        self._settings, self._job = settings, job
+        self._kinds, self._level_starts = split_kinds(table.schema), level_starts(table.schema)
+        self._reordered = np.flatnonzero(self._kinds == REORDERED).tolist()
+        self._ranks = rank_table(table, job)
+        self._idle_growers: list[Grower] = []
+
+    def grow_together(self, weights: Weights | None, seed: int) -> Tree:
+        """Grow one tree on all the job's threads, and count finished rows as its progress."""
+        job = self._job
+        orders = job.map(lambda j: self._rank_levels(j, weights, False), self._reordered)
+        level_ranks = _joined(orders)
+        grower = self._new_grower(job.n_threads)
+        grower.start(weights, level_ranks, seed, True, job.stop, job.done)
+        job.map(grower.work, range(job.n_threads))
+        return job.map(lambda grower: self._finish(grower, level_ranks), [grower])[0]
+
+    def grow_alone(self, weights: Weights | None, seed: int, *, are_drawn: bool) -> Tree:
+        """Grow one tree on this thread, in a task of the job. Weights may be a bootstrap's counts."""
+        level_ranks = _joined([self._rank_levels(j, weights, are_drawn) for j in self._reordered])
+        try:
+            grower = self._idle_growers.pop()
+        except IndexError:
+            grower = self._new_grower(1)
+        grower.start(weights, level_ranks, seed, False, self._job.stop, np.zeros(1, np.int64))
+        grower.work(0)
+        tree = self._finish(grower, level_ranks)
+        self._idle_growers.append(grower)
+        return tree
+
+    def _new_grower(self, n_threads: int) -> Grower:
+        return Grower(
+            self._table.data,
+            self._ranks,
+            self._kinds,
+            self._level_starts,
+            self._targets,
+            self._n_classes,
+            self._settings,
+            n_threads,
+        )
+
+    def _rank_levels(self, column: int, weights: Weights | None, drawn: bool) -> NDArray[np.int32]:
+        n_levels = int(self._table.schema.n_levels[column])
+        repeats = not drawn and (weights is None or np.array_equal(weights, weights.round()))
+        return rank_levels(self._table.column(column), n_levels, self._targets, weights, repeats)
+
+    def _finish(self, grower: Grower, level_ranks: NDArray[np.int32]) -> Tree:
+        self._job.raise_if_stopped()
+        tree = Tree(self._table.schema, self._n_classes, level_ranks=level_ranks, **grower.finish())
+        alpha = self._settings.ccp_alpha
+        return prune(tree, alpha, self._job) if alpha else tree
+
+
+def _joined(parts: list[NDArray[np.int32]]) -> NDArray[np.int32]:
+    return np.concatenate(parts) if parts else np.empty(0, np.int32)
+
+
+def _require_within_limits(table: Table, targets: NDArray[Any], n_classes: int) -> None:
+    if table.n_rows > MAX_ROWS or table.n_columns > MAX_COLUMNS:
+        raise ValueError(
+            f"X has {table.n_rows:,} rows and {table.n_columns:,} columns, but a tree takes at "
+            f"most {MAX_ROWS:,} rows and {MAX_COLUMNS:,} columns."
+        )
+    if not n_classes and (largest := max(targets.max(), -targets.min())) > MAX_TARGET:
+        raise ValueError(
+            f"y reaches {largest:g} in size, but beyond {MAX_TARGET:g} its squares overflow. "
+            "Scale it down."
+        )
