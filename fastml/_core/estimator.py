@@ -34,6 +34,8 @@ class Traits:
 
     missing: bool = False
     sparse: bool = False
+    # Whether a table that a wrapper has encoded serves as well as the caller's own rows.
+    tables: bool = True
 
 
 class Estimator:
@@ -123,6 +125,15 @@ class Estimator:
     def _cached_names(cls) -> frozenset[str]:
         members = inspect.getmembers_static(cls)
         return frozenset(name for name, member in members if isinstance(member, cached_property))
+
+    def _parts(self) -> list[Any]:
+        """Return the estimators among the parameters, named lists of them included."""
+        values = list(self.get_params(deep=False).values())
+        for entries in [value for value in values if isinstance(value, list | tuple)]:
+            values += [entry[1] for entry in entries if isinstance(entry, tuple) and entry[1:]]
+        return [
+            value for value in values if hasattr(value, "fit") or hasattr(value, "fit_resample")
+        ]
 
     def _keep_params(self, arguments: dict[str, Any]) -> None:
         """Store the `locals()` of an `__init__` that does nothing else."""

@@ -1,0 +1,164 @@
+"""How wrappers and searches call any estimator, ours or a foreign one."""
+
+import inspect
+import sys
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from fastml._core.estimator import Estimator
+from fastml._core.table import Table, read_table
+from fastml._core.weights import read_weights
+
+
+def is_ours(estimator: Any) -> bool:
+    """Say whether this is one of fastml's own classes. A user's subclass may expect raw input."""
+    return isinstance(estimator, Estimator) and type(estimator).__module__.startswith("fastml.")
+
+
+def takes_tables(estimator: Any) -> bool:
+    """Say whether an encoded table serves the estimator as well as the original rows do."""
+    return (
+        is_ours(estimator)
+        and estimator._traits.tables
+        and all(map(takes_tables, estimator._parts()))
+    )
+
+
+def shared_input(estimators: Iterable[Any], X: Any, n_jobs: int | None = None) -> Any:
+    """Return X as one encoded table if all of the estimators can share it, and else as it is."""
+    estimators = list(estimators)
+    if not all(map(takes_tables, estimators)):
+        return X
+    declared = [features for estimator in estimators for features in _declared(estimator)]
+    if any(repr(features) != repr(declared[0]) for features in declared):
+        return X
+    return read_table(X, declared[0] if declared else None, n_jobs)
+
+
+def estimator_type(estimator: Any) -> str | None:
+    """Return "classifier", "regressor" or whatever else the estimator calls itself."""
+    kind: str | None
+    if isinstance(estimator, Estimator) or not hasattr(estimator, "__sklearn_tags__"):
+        kind = getattr(estimator, "_estimator_type", None)
+    else:
+        kind = estimator.__sklearn_tags__().estimator_type
+    return kind
+
+
+def count_rows(X: Any) -> int:
+    """Return the number of rows of any table or vector."""
+    if isinstance(X, Table):
+        return X.n_rows
+    shape = getattr(X, "shape", None) or (
+        (len(X),) if hasattr(X, "__len__") else np.asarray(X).shape
+    )
+    if not shape:
+        raise TypeError(f"Expected an array, a list or a data frame; got {type(X).__name__}.")
+    return int(shape[0])
+
+
+def take_rows(X: Any, rows: Any) -> Any:
+    """Return the rows at some positions, in the same kind of container. None stays None."""
+    if X is None:
+        return None
+    if type(X) is np.ndarray:
+        return X.take(rows, axis=0) if X.flags.c_contiguous else X[rows]
+    if isinstance(X, list | tuple | range):
+        return [X[row] for row in np.asarray(rows).tolist()]
+    if hasattr(X, "tocsr"):
+        return (X if X.format in ("csr", "csc") else X.tocsr())[rows]
+    if hasattr(X, "take"):  # Our tables, pandas, Arrow and subclasses of NumPy's array.
+        return X[rows] if isinstance(X, np.ndarray) else X.take(rows)
+    return X[rows] if hasattr(X, "__getitem__") else np.asarray(X)[rows]
+
+
+def takes_argument(method: Any, name: str) -> bool:
+    """Say whether a method or function has a parameter of this name."""
+    return name in _parameter_names(getattr(method, "__func__", method))
+
+
+def takes_weights(estimator: Any) -> bool:
+    """Say whether `fit_weighted` can give sample weights to the estimator."""
+    return bool(_weight_arguments(estimator))
+
+
+def fit_weighted(
+    estimator: Any, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, **params: Any
+) -> Any:
+    """Fit the estimator in place and return it. Groups go only to one that can use them.
+
+    A transformer that takes no weights gets the rows of positive weight. Any other is refused.
+    """
+    if groups is not None and (takes_argument(estimator.fit, "groups") or _is_search(estimator)):
+        params["groups"] = groups
+    if sample_weight is not None:
+        if names := _weight_arguments(estimator):
+            params |= dict.fromkeys(names, sample_weight)
+        elif hasattr(estimator, "transform") and not hasattr(estimator, "predict"):
+            X, y, params = _present_rows(X, y, params, sample_weight)
+        else:
+            raise TypeError(
+                f"{type(estimator).__name__}.fit takes no sample_weight, so the weights would be "
+                "ignored. Use an estimator that takes them, or pass none."
+            )
+    estimator.fit(X, y, **params)
+    return estimator
+
+
+def take_params(params: dict[str, Any], n_rows: int, rows: Any) -> dict[str, Any]:
+    """Return keyword arguments, with those that hold one value a row cut down to `rows`."""
+    return {
+        name: take_rows(value, rows) if _has_rows(value, n_rows) else value
+        for name, value in params.items()
+    }
+
+
+def _has_rows(value: Any, n_rows: int) -> bool:
+    sized = isinstance(value, list | tuple) or len(getattr(value, "shape", ())) > 0
+    return sized and count_rows(value) == n_rows
+
+
+def _present_rows(X: Any, y: Any, params: dict[str, Any], sample_weight: Any) -> tuple[Any, ...]:
+    n_rows = count_rows(X)
+    rows = np.flatnonzero(np.asarray(read_weights(sample_weight, n_rows)))
+    if len(rows) == n_rows:
+        return X, y, params
+    return take_rows(X, rows), take_rows(y, rows), take_params(params, n_rows, rows)
+
+
+def _declared(estimator: Estimator) -> list[Any]:
+    """Return the `categorical_features` of each model within, with None where it has none."""
+    own = getattr(estimator, "categorical_features", None)
+    own = None if isinstance(own, str) else own
+    inner = [features for part in estimator._parts() for features in _declared(part)]
+    return inner if inner and own is None else [own, *inner]
+
+
+def _is_search(estimator: Any) -> bool:
+    """Spot scikit-learn's searches, which take groups and weights among their `**params`."""
+    return hasattr(estimator, "cv") and takes_argument(estimator.fit, "params")
+
+
+def _weight_arguments(estimator: Any) -> list[str]:
+    """Return the names under which `fit` takes sample weights."""
+    if takes_argument(estimator.fit, "sample_weight"):
+        return ["sample_weight"]
+    if steps := getattr(estimator, "steps", None):  # A foreign pipeline names each step's weights.
+        if sys.modules["sklearn"].get_config()["enable_metadata_routing"]:
+            return ["sample_weight"]
+        steps = [(name, step) for name, step in steps if hasattr(step, "fit")]
+        if not takes_weights(steps[-1][1]):
+            return []
+        return [f"{name}__{inner}" for name, step in steps for inner in _weight_arguments(step)]
+    # Foreign wrappers pass their keyword arguments on.
+    inner = getattr(estimator, "estimator", None) or getattr(estimator, "regressor", None)
+    forwards = any(takes_argument(estimator.fit, name) for name in ("params", "fit_params"))
+    return _weight_arguments(inner) if forwards and hasattr(inner, "fit") else []
+
+
+@lru_cache(maxsize=256)
+def _parameter_names(function: Any) -> frozenset[str]:
+    return frozenset(inspect.signature(function).parameters)
