@@ -205,6 +205,7 @@ cdef inline int search_runs(
         offer_edges(problem, region, buckets, sweep, best)
         if buckets.coarse:
             lanes = mark_alive(problem, region, buckets, sweep, best.gain - 2 * tolerance(region))
+            buckets.alive[buckets.n_buckets - 1] = 0  # it stands for the rows to the right
             while lanes:
                 _reopen(region, runs, batch + lowest_bit(lanes), lowest_bit(lanes))
                 lanes &= lanes - 1
