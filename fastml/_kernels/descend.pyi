@@ -8,9 +8,9 @@ class Walker:
     def __init__(
         self,
         trees: Iterable[tuple[NDArray[Any], ...]],
-        n_columns: int,
+        kinds: NDArray[np.uint8],
+        level_starts: NDArray[np.int32],
         n_classes: int,
-        has_categories: bool,
     ) -> None: ...
     def add_values(
         self,

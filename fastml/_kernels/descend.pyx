@@ -1,127 +1,155 @@
-"""Send rows down trees to their leaves.
+"""Send rows down trees to their leaves, in O(rows * trees * depth).
 
-A walk waits on memory, since each step needs the node that the last one chose. So a batch of
-walks takes turns: every step is free of branches and of the steps around it, and the misses of
-many overlap. Finished walks are squeezed out of the batch as it goes. A batch is one tree and many
-rows or, where rows are few, many trees. The cost is O(rows * trees * depth).
+A walk waits on memory, since each step needs the node that the last one chose. So several walks
+step abreast, free of branches, and their misses overlap; every few steps the finished ones are
+squeezed out of their batch. A batch is one tree and many rows or, where rows are few, many trees.
+
+A C-ordered float matrix is read in place, and any other table is copied a block at a time. In the
+copy, a SUBSET column holds the bit of its level, and a REORDERED one its rank in the current tree.
 """
 
-from libc.math cimport INFINITY, isnan
-from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.math cimport INFINITY, NAN, isnan
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libcpp.vector cimport vector
 
 from fastml._kernels.cells cimport (
     Cells, Column, borrow_table, column_of, index_at, read_values, value_at,
 )
-from fastml._kernels.nodes cimport COLUMN_SHIFT, GAPS_LEFT, KIND_MASK, REORDERED, Node
-from fastml._kernels.simd cimport RELAXED, atomic_load, prefetch
+from fastml._kernels.nodes cimport COLUMN_SHIFT, GAPS_LEFT, REORDERED, SUBSET, Node, Payload
+from fastml._kernels.simd cimport RELAXED, atomic_load, choose, prefetch
 
 ctypedef fused real:
     float
     double
 
 cdef enum:
-    BATCH = 256  # walks; they and their rows fit the L1 cache
-    BLOCK_BYTES = 2 << 20  # of rows that visit each tree together, while it is in cache
-    STEPS = 2  # between squeezes; a finished walk marks time on its leaf
+    BATCH = 128  # walks; they and their rows fit the L1 cache
+    BLOCK_BYTES = 4 << 20  # of rows that visit each tree together, while it is in cache
+    ABREAST = 8  # walks that step together, with their nodes in registers
+    STEPS = 6  # between squeezes; a finished walk marks time on its leaf
+    LINE_NODES = 4  # in a cache line
 
-cdef enum Tests:  # what a step has to allow for
-    NUMBERS
-    GAPS
-    CATEGORIES
+cdef enum:  # what a block's values include
+    GAPS = 1
+    INFINITIES = 2
 
 cdef struct Tree:
     const Node* nodes
+    int64_t n_nodes
     const int32_t* leaf_classes
     const double* leaf_shares
     const int32_t* level_ranks
-    uint32_t last_level
 
-cdef struct Walk:
-    const Node* node
-    uint32_t row  # where its values start, from the batch's first
-    uint32_t slot  # its place in the batch
+cdef struct Category:
+    int64_t column
+    int32_t first_level, n_levels  # of a REORDERED column, in a tree's level_ranks
 
-cdef struct Output:  # either of these, for a block's first row
+cdef struct Batch:
+    # For each unfinished walk.
+    const Node* nodes[BATCH + ABREAST]
+    uint32_t slots[BATCH]
+    # For each slot: NULL if its walk was passed over.
+    const Node* leaves[BATCH]
+
+cdef struct Block:
+    int64_t n_rows
+    int found  # GAPS, INFINITIES
+    const int32_t* levels  # [REORDERED column][row]: the place in level_ranks, or -1 for a gap
+    # The output, from the block's first row on: one of the first two.
     double* sums  # [row][class]
     int64_t* leaves  # [row][tree]
     const uint64_t* voters  # if set, a bit for each tree that may add to a row's sums
 
-cdef int32_t NO_LEVELS = 0
-
 
 cdef inline const Node* _step(
-    const Node* node, const real* row, const Tree* tree, Tests tests
+    const Node* node, const real* row, bint has_gaps, bint has_subsets
 ) noexcept nogil:
-    cdef double value = row[node.test >> COLUMN_SHIFT]
-    cdef uint32_t goes_right = value > node.payload.number, kind, is_gap, code, level
-    if tests != NUMBERS:
-        is_gap = isnan(value)
-        if tests == CATEGORIES:
-            kind = node.test & KIND_MASK
-            code = <uint32_t>min(1e9, max(0.0, value))
-            level = min(node.payload.pair.first + code, tree.last_level) & -(kind == REORDERED)
-            goes_right |= (~node.payload.levels >> (code & 63) & 1) << 2
-            goes_right |= <uint32_t>(tree.level_ranks[level] > node.payload.pair.second) << 4
-            goes_right = goes_right >> kind & ~is_gap & 1
-        goes_right |= is_gap & ~node.test & GAPS_LEFT
-    return node + min(<uint32_t>node.right, -goes_right | 1)
+    cdef Payload cell
+    cell.number = row[node.test >> COLUMN_SHIFT]
+    cdef uint32_t goes_right = cell.number > node.payload.number
+    if has_subsets:
+        goes_right = choose(node.test & SUBSET, not cell.levels & node.payload.levels, goes_right)
+    if has_gaps:
+        goes_right = choose(isnan(cell.number), ~node.test & GAPS_LEFT, goes_right)
+    return node + choose(goes_right, <uint32_t>node.right, node.right != 0)
 
 
-cdef inline void _walk(
-    Walk* walks, int64_t count, const real* rows, const Tree** trees, const Node** leaves,
-    Tests tests,
+cdef inline void _advance(
+    const Node** walks, const real** rows, bint has_gaps, bint has_subsets
 ) noexcept nogil:
-    cdef int64_t i, kept
-    cdef Walk walk
-    cdef bint goes_on
+    cdef const Node* nodes[ABREAST]
+    cdef int i
+    for i in range(ABREAST):
+        nodes[i] = walks[i]
+    for _ in range(STEPS):
+        for i in range(ABREAST):
+            nodes[i] = _step(nodes[i], rows[i], has_gaps, has_subsets)
+    for i in range(ABREAST):
+        walks[i] = nodes[i]
+        prefetch(nodes[i])
+
+
+cdef void _walk(
+    Batch* batch, int64_t count, const real** rows, bint has_gaps, bint has_subsets
+) noexcept nogil:
+    cdef const Node* node
+    cdef int64_t group, i, kept
+    cdef uint32_t slot
     while count:
+        for i in range(count, count + ABREAST):  # pad the last group with copies of the first walk
+            batch.nodes[i], rows[i] = batch.nodes[0], rows[0]
+        for group in range((count + ABREAST - 1) // ABREAST):
+            i = group * ABREAST
+            if has_subsets and has_gaps:
+                _advance(batch.nodes + i, rows + i, True, True)
+            elif has_subsets:
+                _advance(batch.nodes + i, rows + i, False, True)
+            elif has_gaps:
+                _advance(batch.nodes + i, rows + i, True, False)
+            else:
+                _advance(batch.nodes + i, rows + i, False, False)
         kept = 0
         for i in range(count):
-            walk = walks[i]
-            for _ in range(STEPS - 1):
-                walk.node = _step(walk.node, rows + walk.row, trees[walk.slot], tests)
-            leaves[walk.slot], goes_on = walk.node, walk.node.right != 0
-            walk.node = _step(walk.node, rows + walk.row, trees[walk.slot], tests)
-            prefetch(walk.node)
-            walks[kept] = walk
-            kept += goes_on
+            node, slot = batch.nodes[i], batch.slots[i]
+            batch.leaves[slot] = node
+            batch.nodes[kept], rows[kept], batch.slots[kept] = node, rows[i], slot
+            kept += node.right != 0
         count = kept
-
-
-cdef inline int _survey(const real* values, int64_t count) noexcept nogil:
-    """0 if all are finite, 1 if some are NaN, and 2 or 3 if some are infinite."""
-    cdef int found = 0
-    cdef int64_t i
-    for i in range(count):
-        found |= (values[i] != values[i]) | (abs(values[i]) == <real>INFINITY) << 1
-    return found
 
 
 cdef class Walker:
     """Walks some trees, which it keeps alive. Any number of threads may use it at once."""
 
     cdef vector[Tree] trees
+    cdef vector[Category] subsets, reordered
     cdef list arrays
     cdef int64_t n_columns, n_classes
-    cdef bint has_categories
 
-    def __cinit__(self, trees, int64_t n_columns, int64_t n_classes, bint has_categories):
-        """Each tree is (nodes, leaf_classes, leaf_shares, level_ranks); a regressor has no classes."""
+    def __cinit__(
+        self, trees, const uint8_t[::1] kinds, const int32_t[::1] level_starts, int64_t n_classes
+    ):
+        """Each tree is (nodes, leaf_classes, leaf_shares, level_ranks). A regressor has 0 classes."""
         cdef const uint64_t[:, ::1] words
         cdef const int32_t[::1] classes, levels
         cdef const double[::1] shares
         cdef Tree tree
-        self.arrays = list(trees)
-        self.n_columns, self.n_classes, self.has_categories = n_columns, n_classes, has_categories
+        cdef Py_ssize_t j
+        self.arrays, self.n_columns, self.n_classes = list(trees), len(kinds), n_classes
         for arrays in self.arrays:
             words, classes, shares, levels = arrays
-            tree = Tree(<const Node*>&words[0, 0], NULL, NULL, &NO_LEVELS, 0)
+            tree = Tree(<const Node*>&words[0, 0], len(words), NULL, NULL, NULL)
             if len(classes):
                 tree.leaf_classes, tree.leaf_shares = &classes[0], &shares[0]
             if len(levels):
-                tree.level_ranks, tree.last_level = &levels[0], len(levels) - 1
+                tree.level_ranks = &levels[0]
             self.trees.push_back(tree)
+        for j in range(self.n_columns):
+            if kinds[j] == SUBSET:
+                self.subsets.push_back(Category(j, 0, 0))
+            elif kinds[j] == REORDERED:
+                self.reordered.push_back(
+                    Category(j, level_starts[j], level_starts[j + 1] - level_starts[j] - 1)
+                )
 
     def add_values(
         self, data, int64_t start, double[:, ::1] sums, const int32_t[::1] stop,
@@ -132,71 +160,98 @@ cdef class Walker:
         `voters` has for each of those rows a bit for each of at most 64 trees; without its bit a
         tree is passed over. Returns false, having done only part, if a value is infinite.
         """
-        cdef Output output = Output(&sums[0, 0], NULL, NULL)
+        cdef Block block = Block(0, 0, NULL, &sums[0, 0], NULL, NULL)
         if voters is not None:
-            output.voters = &voters[0]
-        return self.descend(data, start, sums.shape[0], output, &stop[0])
+            block.voters = &voters[0]
+        return self.descend(data, start, start + sums.shape[0], block, &stop[0])
 
     def find_leaves(self, data, int64_t start, int64_t[:, ::1] leaves, const int32_t[::1] stop):
         """Like `add_values`, but write the leaf that each row reaches in each tree."""
-        cdef Output output = Output(NULL, &leaves[0, 0], NULL)
-        return self.descend(data, start, leaves.shape[0], output, &stop[0])
+        cdef Block block = Block(0, 0, NULL, NULL, &leaves[0, 0], NULL)
+        return self.descend(data, start, start + leaves.shape[0], block, &stop[0])
 
     cdef int descend(
-        self, data, int64_t start, int64_t count, Output output, const int32_t* stop
+        self, data, int64_t start, int64_t end, Block block, const int32_t* stop
     ) except -1:
         cdef Cells cells
         borrow_table(data, &cells)
         cdef Column origin = cells.origin
-        cdef int64_t n_columns = self.n_columns, size, end = start + count
-        cdef int64_t item = 4 if origin.format == b"f" else 8
-        cdef bint is_direct = not cells.is_sparse and cells.columns.empty() and (
-            origin.format in b"fd"
+        cdef int64_t n_columns = self.n_columns, item = 4 if origin.format == b"f" else 8
+        cdef bint is_in_place = (
+            cells.columns.empty() and not cells.is_sparse and origin.format in b"fd"
             and cells.column_stride == item and origin.stride == item * n_columns
+            and self.subsets.empty() and self.reordered.empty()
         )
-        cdef int64_t block = max(1, BLOCK_BYTES // (n_columns * (item if is_direct else 8)))
-        cdef const char* rows
-        cdef vector[double] buffer
-        cdef int found = 0
-        if not is_direct:
-            buffer.resize(min(block, count) * n_columns)
+        cdef int64_t most_rows = 1 + BLOCK_BYTES // (n_columns * (item if is_in_place else 8))
+        cdef vector[double] copy
+        cdef vector[int32_t] levels
+        cdef char* rows
+        if not is_in_place:
+            copy.resize(min(most_rows, end - start) * n_columns)
+            levels.resize(min(most_rows, end - start) * self.reordered.size())
         with nogil:
-            while start < end and found < 2:
-                size = min(block, end - start)
-                rows = origin.first + start * origin.stride if is_direct else <char*>buffer.data()
-                if cells.is_sparse:
-                    found = _scatter(&cells, start, size, n_columns, buffer.data(), True)
-                elif is_direct and item == 4:
-                    found = _survey(<const float*>rows, size * n_columns)
+            while start < end and not block.found & INFINITIES and not atomic_load(stop, RELAXED):
+                block.n_rows, block.levels = min(most_rows, end - start), levels.data()
+                if is_in_place:
+                    rows = <char*>origin.first + start * origin.stride
+                    if item == 4:
+                        block.found = _survey(<float*>rows, block.n_rows * n_columns)
+                        _descend_block(self, <float*>rows, &block, stop)
+                    else:
+                        block.found = _survey(<double*>rows, block.n_rows * n_columns)
+                        _descend_block(self, <double*>rows, &block, stop)
+                elif cells.is_sparse:
+                    block.found = _scatter(&cells, start, block.n_rows, n_columns, copy.data(), True)
+                    _descend_block(self, copy.data(), &block, stop)
+                    _scatter(&cells, start, block.n_rows, n_columns, copy.data(), False)
                 else:
-                    if not is_direct:
-                        _interleave(&cells, start, size, n_columns, buffer.data())
-                    found = _survey(<const double*>rows, size * n_columns)
-                if is_direct and item == 4:
-                    _descend_block(self, <const float*>rows, size, found, &output, stop)
+                    block.found = self.copy(&cells, start, block.n_rows, copy.data(), levels.data())
+                    _descend_block(self, copy.data(), &block, stop)
+                start += block.n_rows
+                if block.leaves:
+                    block.leaves += block.n_rows * self.trees.size()
                 else:
-                    _descend_block(self, <const double*>rows, size, found, &output, stop)
-                if cells.is_sparse:
-                    _scatter(&cells, start, size, n_columns, buffer.data(), False)
-                start += size
-                if output.leaves:
-                    output.leaves += size * self.trees.size()
-                else:
-                    output.sums += size * max(self.n_classes, 1)
-                    output.voters += size if output.voters else 0
-        return found < 2
+                    block.sums += block.n_rows * max(self.n_classes, 1)
+                    block.voters += block.n_rows if block.voters else 0
+        return not block.found & INFINITIES
+
+    cdef int copy(
+        self, const Cells* cells, int64_t start, int64_t count, double* rows, int32_t* levels
+    ) noexcept nogil:
+        """Copy and survey a dense block, and note its levels."""
+        cdef int64_t column, first, size, row, n_columns = self.n_columns
+        cdef int found = 0
+        cdef Category category
+        cdef Payload* cell
+        cdef size_t i
+        for first in range(0, count, 64):  # the rows being written stay in cache
+            size = min(64, count - first)
+            for column in range(n_columns):
+                read_values(column_of(cells, column), start + first, size, rows + column, n_columns)
+            found |= _survey(rows, size * n_columns)
+            for i in range(self.subsets.size()):
+                for row in range(size):
+                    cell = <Payload*>rows + row * n_columns + self.subsets[i].column
+                    if 0 <= cell.number < 64:
+                        cell.levels = 1ULL << <int>cell.number
+            for i in range(self.reordered.size()):
+                category = self.reordered[i]
+                for row in range(size):
+                    cell = <Payload*>rows + row * n_columns + category.column
+                    levels[i * count + first + row] = (
+                        category.first_level + <int32_t>cell.number
+                        if 0 <= cell.number < category.n_levels else -1
+                    )
+            rows += size * n_columns
+        return found
 
 
-cdef void _interleave(
-    const Cells* cells, int64_t start, int64_t count, int64_t n_columns, double* rows
-) noexcept nogil:
-    cdef int64_t column, first
-    for first in range(0, count, 64):
-        for column in range(n_columns):
-            read_values(
-                column_of(cells, column), start + first, min(64, count - first),
-                rows + first * n_columns + column, n_columns,
-            )
+cdef inline int _survey(const real* values, int64_t count) noexcept nogil:
+    cdef int found = 0
+    cdef int64_t i
+    for i in range(count):
+        found |= GAPS * (values[i] != values[i]) | INFINITIES * (abs(values[i]) == <real>INFINITY)
+    return found
 
 
 cdef int _scatter(
@@ -229,43 +284,59 @@ cdef inline void _add_leaf(
             sums[tree.leaf_classes[i]] += tree.leaf_shares[i]
 
 
-cdef void _descend_block(
-    Walker walker, const real* rows, int64_t n_rows, bint has_gaps, const Output* output,
-    const int32_t* stop,
+cdef void _descend_batch(
+    Walker walker, real* rows, const Block* block, int64_t first_tree, int64_t end_tree,
+    int64_t first_row, int64_t end_row,
 ) noexcept nogil:
-    cdef Walk walks[BATCH]
-    cdef const Tree* trees[BATCH]
-    cdef const Node* leaves[BATCH]
-    cdef const Tree* forest = walker.trees.data()
+    cdef const Tree* trees = walker.trees.data()
     cdef int64_t n_trees = walker.trees.size(), n_columns = walker.n_columns
     cdef int64_t n_classes = walker.n_classes, width = max(n_classes, 1)
-    cdef int64_t first_tree = 0, end_tree, part, first_row, size, tree, row, slot, count
-    cdef const real* batch
-    while first_tree < n_trees and not atomic_load(stop, RELAXED):
-        end_tree = min(first_tree + max(1, BATCH // n_rows), n_trees)
+    cdef int64_t tree, row, level, slot = 0, count = 0
+    cdef const real* values[BATCH + ABREAST]
+    cdef const Node* leaf
+    cdef Batch batch
+    cdef size_t i
+    for i in range(walker.reordered.size()):
+        for row in range(first_row, end_row):
+            level = block.levels[i * block.n_rows + row]
+            rows[row * n_columns + walker.reordered[i].column] = (
+                NAN if level < 0 else trees[first_tree].level_ranks[level]
+            )
+    for tree in range(first_tree, end_tree):
+        for row in range(first_row, end_row):
+            values[count] = rows + row * n_columns
+            prefetch(values[count])
+            prefetch(values[count] + n_columns // 2)
+            batch.nodes[count], batch.slots[count] = trees[tree].nodes, slot
+            batch.leaves[slot] = NULL
+            count += block.voters[row] >> tree & 1 if block.voters else 1
+            slot += 1
+    _walk(&batch, count, values, block.found & GAPS, not walker.subsets.empty())
+    slot = 0
+    for tree in range(first_tree, end_tree):
+        for row in range(first_row, end_row):
+            leaf = batch.leaves[slot]
+            if block.leaves:
+                block.leaves[row * n_trees + tree] = leaf - trees[tree].nodes
+            elif leaf:
+                _add_leaf(trees + tree, leaf, n_classes, block.sums + row * width)
+            slot += 1
+
+
+cdef void _descend_block(
+    Walker walker, real* rows, const Block* block, const int32_t* stop
+) noexcept nogil:
+    cdef int64_t n_trees = walker.trees.size(), n_rows = block.n_rows, tree = 0, part, line
+    cdef int64_t together = max(1, BATCH // n_rows) if walker.reordered.empty() else 1
+    cdef const Tree* first
+    while tree < n_trees and not atomic_load(stop, RELAXED):
+        first = &walker.trees[tree]
+        if first.n_nodes < 4 * LINE_NODES * n_rows:  # most lines will be read, so stream them in
+            for line in range(first.n_nodes // LINE_NODES):
+                prefetch(first.nodes + line * LINE_NODES)
         for part in range((n_rows + BATCH - 1) // BATCH):
-            first_row = part * BATCH
-            size, batch = min(BATCH, n_rows - first_row), rows + first_row * n_columns
-            slot = count = 0
-            for tree in range(first_tree, end_tree):
-                for row in range(size):
-                    walks[count] = Walk(forest[tree].nodes, row * n_columns, slot)
-                    trees[slot] = forest + tree
-                    leaves[slot] = NULL
-                    count += output.voters[first_row + row] >> tree & 1 if output.voters else 1
-                    slot += 1
-            if walker.has_categories:
-                _walk(walks, count, batch, trees, leaves, CATEGORIES)
-            elif has_gaps:
-                _walk(walks, count, batch, trees, leaves, GAPS)
-            else:
-                _walk(walks, count, batch, trees, leaves, NUMBERS)
-            slot = 0
-            for tree in range(first_tree, end_tree):
-                for row in range(first_row, first_row + size):
-                    if output.leaves:
-                        output.leaves[row * n_trees + tree] = leaves[slot] - forest[tree].nodes
-                    elif leaves[slot]:
-                        _add_leaf(forest + tree, leaves[slot], n_classes, output.sums + row * width)
-                    slot += 1
-        first_tree = end_tree
+            _descend_batch(
+                walker, rows, block, tree, min(tree + together, n_trees),
+                part * BATCH, min((part + 1) * BATCH, n_rows),
+            )
+        tree += together

@@ -11,7 +11,7 @@ cdef enum:  # the low bits of Node.test
     GAPS_LEFT = 1  # a missing value goes left
     THRESHOLD = 0  # left if the value is at most payload.number
     SUBSET = 2  # left if bit `code` of payload.levels is set
-    REORDERED = 4  # left if level_ranks[payload.pair.first + code] is at most payload.pair.second
+    REORDERED = 4  # left if the level's rank in the tree's level_ranks is at most payload.number
     KIND_MASK = 6
     COLUMN_SHIFT = 3
 

@@ -31,6 +31,12 @@ typedef int64_t vmask __attribute__((vector_size(4 * LANES)));
 typedef int32_t loose_vi __attribute__((vector_size(4 * LANES), aligned(4)));
 typedef double loose_vd __attribute__((vector_size(4 * LANES), aligned(8)));
 
+/* A choice that the processor cannot guess, so the compiler should not make it a branch. */
+static inline uint64_t choose(bool first, uint64_t a, uint64_t b) {
+    asm("" : "+r"(a), "+r"(b));
+    return first ? a : b;
+}
+
 static inline vi iload(const int32_t *p) { return *(const loose_vi *)p; }
 static inline void istore(int32_t *p, vi v) { *(loose_vi *)p = v; }
 static inline vi isplat(int32_t x) { return x - vi{}; }

@@ -10,6 +10,7 @@ cdef extern from "simd.h" nogil:
     enum:
         LANES
         HALF
+    uint64_t choose(bint first, uint64_t, uint64_t)
     vi iload(const int32_t*)
     void istore(int32_t*, vi)
     vi isplat(int32_t)

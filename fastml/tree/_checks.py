@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastml._kernels.subtrees import is_preorder
-from fastml.tree._layout import COLUMN_SHIFT, KIND_MASK, REORDERED
+from fastml.tree._layout import COLUMN_SHIFT, KIND_MASK
 from fastml.tree._levels import level_starts, split_kinds
 
 if TYPE_CHECKING:
@@ -34,8 +34,6 @@ def check_arrays(tree: "Tree") -> None:
     _require(columns.max() < tree.n_features, "a split's column")
     kinds = nodes["test"] & KIND_MASK
     _require(((kinds == split_kinds(tree.schema)[columns]) | is_leaf).all(), "a split's kind")
-    reordered = np.flatnonzero(kinds == REORDERED)
-    _require((nodes["first"][reordered] == starts[columns[reordered]]).all(), "a split's levels")
     if tree.class_count:
         firsts, lengths = nodes["first"][is_leaf], nodes["second"][is_leaf].astype(np.int64)
         classes = np.concatenate([firsts[lengths == 0], tree.leaf_classes])

@@ -10,7 +10,7 @@ from fastml._core.memory import require_memory
 from fastml._core.table import Table
 from fastml._core.threads import Job
 from fastml._kernels.descend import Walker
-from fastml.tree._levels import split_kinds
+from fastml.tree._levels import level_starts, split_kinds
 
 if TYPE_CHECKING:
     from fastml.tree._structure import Tree
@@ -31,9 +31,9 @@ class Descent:
         self._n_trees = len(trees)
         self._walker = Walker(
             [(t.words, t.leaf_classes, t.leaf_shares, t.level_ranks) for t in trees],
-            schema.n_columns,
+            split_kinds(schema),
+            level_starts(schema),
             trees[0].class_count,
-            split_kinds(schema).any(),
         )
 
     def mean_values(self, table: Table, n_jobs: int | None) -> Floats:

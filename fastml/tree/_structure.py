@@ -20,6 +20,7 @@ from fastml.tree._layout import (
     SUBSET,
     THRESHOLD,
 )
+from fastml.tree._levels import level_starts
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
@@ -158,11 +159,12 @@ class Tree:
     def left_levels(self, node: int) -> NDArray[np.bool_]:
         """For a split on a category: whether each of the column's levels goes left."""
         record = self.nodes[node]
-        codes = np.arange(self.schema.n_levels[record["test"] >> COLUMN_SHIFT])
+        column = record["test"] >> COLUMN_SHIFT
+        codes = np.arange(self.schema.n_levels[column])
         if record["test"] & KIND_MASK == SUBSET:
             return np.asarray(record["levels"] >> codes.astype(np.uint64) & 1 == 1)
         if record["test"] & KIND_MASK == REORDERED:
-            return np.asarray(self.level_ranks[record["first"] + codes] <= record["second"])
+            codes = self.level_ranks[level_starts(self.schema)[column] + codes]
         return np.asarray(codes <= record["number"])
 
     def sum_leaves(self, values: NDArray[Any]) -> Floats:

@@ -1,7 +1,7 @@
 """Turn regions into finished nodes, and grow whole subtrees of them."""
 
 from libc.math cimport INFINITY, isnan
-from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from libcpp.vector cimport vector
 
 from fastml._kernels.cells cimport cell
@@ -110,7 +110,8 @@ cdef inline void set_thresholds(const Problem* problem, Piece* piece) noexcept n
     """
     cdef Node* node
     cdef double low, high, middle
-    cdef int32_t column, start, last
+    cdef const int32_t* level_ranks
+    cdef int32_t column
     cdef size_t i
     for i in range(piece.records.size()):
         node = &piece.records[i].node
@@ -119,17 +120,14 @@ cdef inline void set_thresholds(const Problem* problem, Piece* piece) noexcept n
         column = node.test >> COLUMN_SHIFT
         low = cell(problem.cells, node.payload.pair.first, column)
         high = cell(problem.cells, node.payload.pair.second, column)
+        if isnan(high):
+            node.payload.number = INFINITY
+            continue
         if node.test & KIND_MASK == REORDERED:
-            start, last = problem.level_starts[column], INT32_MAX
-            if not isnan(high):
-                last = problem.level_ranks[start + <int32_t>low]
-                last = (last + problem.level_ranks[start + <int32_t>high]) // 2
-            node.payload.pair = Pair(start, last)
-        else:
-            middle = low / 2 + high / 2
-            node.payload.number = (
-                INFINITY if isnan(high) else middle if low <= middle < high else low
-            )
+            level_ranks = problem.level_ranks + problem.level_starts[column]
+            low, high = level_ranks[<int32_t>low], level_ranks[<int32_t>high]
+        middle = low / 2 + high / 2
+        node.payload.number = middle if low <= middle < high else low
 
 
 cdef inline int grow_subtree(
