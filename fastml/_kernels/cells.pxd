@@ -71,6 +71,13 @@ cdef inline Column column_of(const Cells* cells, Py_ssize_t column) noexcept nog
     )
 
 
+cdef inline Column row_of(const Cells* cells, Py_ssize_t row) noexcept nogil:
+    """One row of a 2-D array, to be read as a column is."""
+    return Column(
+        cells.origin.first + row * cells.origin.stride, cells.column_stride, cells.origin.format
+    )
+
+
 cdef inline void _convert(
     const number* first, Py_ssize_t stride, Py_ssize_t count, double* out, Py_ssize_t step
 ) noexcept nogil:

@@ -22,6 +22,8 @@
 #else
 #define X86(name) _mm_##name
 #endif
+#else
+#include <arm_neon.h>
 #endif
 
 typedef int32_t vi __attribute__((vector_size(4 * LANES)));
@@ -110,4 +112,71 @@ static inline vd dlog_ratio(vd part, vd rest) {
               + z4 * ((2. / 9 + 2. / 11 * z) + z2 * (2. / 13 + 2. / 15 * z)
                       + z4 * (2. / 17 + 2. / 19 * z + 2. / 21 * z2));
     return count * 0.6931471805599453 + s * series;
+}
+
+/* One set of names for vectors of float, double and int32_t. Vector<double> is vd. */
+template <typename T, int BYTES = 4 * LANES> struct VectorOf {
+    typedef T type __attribute__((vector_size(BYTES)));
+    typedef T loose __attribute__((vector_size(BYTES), aligned(sizeof(T))));
+};
+template <typename T> using Vector = typename VectorOf<T>::type;
+
+/* A vector of T, from as many values of type Stored. */
+template <typename T, typename Stored> static inline Vector<T> vload_as(const T *, const Stored *p) {
+#ifdef X86
+    if constexpr (sizeof(Stored) < sizeof(T) && LANES > 4)
+        return X86(cvtps_pd)(*(const typename VectorOf<Stored, 2 * LANES>::loose *)p);
+    else
+#endif
+    return __builtin_convertvector(
+        *(const typename VectorOf<Stored, 4 * LANES / sizeof(T) * sizeof(Stored)>::loose *)p, Vector<T>);
+}
+template <typename T> static inline Vector<T> vload(const T *p) { return vload_as(p, p); }
+template <typename T> static inline void vstore(T *p, Vector<T> v) { *(typename VectorOf<T>::loose *)p = v; }
+template <typename T> static inline Vector<T> vsplat(T x) { return x - Vector<T>{}; }
+/* Both give b where either is NaN. */
+template <typename T> static inline Vector<T> vmax(Vector<T> a, Vector<T> b) {
+    if constexpr (sizeof(T) == 8) return dmax(a, b);
+    else return a > b ? a : b;
+}
+template <typename T> static inline Vector<T> vmin(Vector<T> a, Vector<T> b) {
+    if constexpr (sizeof(T) == 8) return dmin(a, b);
+    else return a < b ? a : b;
+}
+template <typename T> static inline Vector<T> vabs(Vector<T> v) { return (Vector<T>)((vi)v & ~(vi)-Vector<T>{}); }
+/* 1 where true and 0 elsewhere. */
+template <typename T> static inline Vector<T> vunequal(Vector<T> a, Vector<T> b) {
+    return a != b ? vsplat<T>(1) : Vector<T>{};
+}
+/* One bit for each lane where a <= b. */
+template <typename T> static inline unsigned vbits_at_most(Vector<T> a, Vector<T> b) {
+    if constexpr (sizeof(T) == 8) return dbits_at_least(b, a);
+    else {
+        vi above = a > b;
+#if LANES == 16
+        return _mm512_testn_epi32_mask((__m512i)above, (__m512i)above);
+#elif defined(X86)
+        return X86(movemask_ps)((Vector<float>)above) ^ ((1 << LANES) - 1);
+#else
+        return (~above[0] & 1) | (~above[1] & 2) | (~above[2] & 4) | (~above[3] & 8);
+#endif
+    }
+}
+/* v itself, computed here and now: a product is rounded, not fused with the addition that follows. */
+template <typename T> static inline Vector<T> vsettled(Vector<T> v) {
+#ifdef X86
+    __asm__("" : "+v"(v));
+#else
+    __asm__("" : "+w"(v));
+#endif
+    return v;
+}
+/* Each lane holds two int16_t. Gives the dot product of each lane of a with that of b. */
+static inline vi vdot_pairs(vi a, vi b) {
+#ifdef X86
+    return (vi)X86(madd_epi16)((Vector<long long>)a, (Vector<long long>)b);
+#else
+    int16x8_t x = (int16x8_t)a, y = (int16x8_t)b;
+    return (vi)vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y));
+#endif
 }

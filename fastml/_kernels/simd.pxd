@@ -30,6 +30,23 @@ cdef extern from "simd.h" nogil:
     unsigned dbits_at_least(vd, vd)
     vd dlog_ratio(vd part, vd rest)
 
+    cppclass Vector[T]:
+        Vector[T] operator+(Vector[T])
+        Vector[T] operator-(Vector[T])
+        Vector[T] operator*(Vector[T])
+        T& operator[](int)
+    Vector[T] vload[T](const T*)
+    Vector[T] vload_as[T, Stored](const T* like, const Stored*)
+    void vstore[T](T*, Vector[T])
+    Vector[T] vsplat[T](T)
+    Vector[T] vmax[T](Vector[T], Vector[T])
+    Vector[T] vmin[T](Vector[T], Vector[T])
+    Vector[T] vabs[T](Vector[T])
+    Vector[T] vunequal[T](Vector[T], Vector[T])
+    unsigned vbits_at_most[T](Vector[T], Vector[T])
+    Vector[T] vsettled[T](Vector[T])
+    Vector[int32_t] vdot_pairs(Vector[int32_t], Vector[int32_t])
+
 cdef extern from * nogil:
     int lowest_bit "__builtin_ctzll"(uint64_t)
     int leading_zeros "__builtin_clzll"(uint64_t)

@@ -1,0 +1,138 @@
+"""Sums over the columns of a term in a[j] and b[j], for many pairs of rows a and b at once.
+
+One side is packed in panels. A panel holds two vectors' worth of rows, column by column, so
+cell j of its row i lies at j * width + i. The other side is plain contiguous rows. `tile` keeps the
+sums of TILE_ROWS rows against one panel in registers, and `strip` those of one row. Each pair has a
+lane to itself and adds its columns in order, so its sum does not depend on the pairs around it.
+
+The term is chosen at compile time, by the type of a null pointer: `tile(<Products*>NULL, ...)`.
+"""
+
+from libc.math cimport pow
+from libc.stdint cimport int32_t
+
+from fastml._kernels.simd cimport (
+    LANES, Vector, vabs, vdot_pairs, vload, vload_as, vmax, vmin, vsettled, vsplat, vunequal,
+)
+
+cdef enum:
+    # Twelve sums and their operands fill the sixteen registers of AVX2.
+    TILE_ROWS = 6
+    WIDTH = LANES  # rows in a panel of doubles; one of floats holds twice as many
+
+ctypedef fused real:
+    float
+    double
+
+ctypedef fused stored:
+    float
+    double
+
+ctypedef fused lane:
+    float
+    double
+    int32_t  # two int16 columns, for Products only
+
+cdef struct Products:  # a b
+    char unused
+cdef struct Squares:  # (a - b)^2, with one rounding where the CPU can fuse
+    char unused
+cdef struct RoundedSquares:  # the same, with the bits that NumPy gives, on every CPU
+    char unused
+cdef struct Gaps:  # |a - b|
+    char unused
+cdef struct WidestGap:  # |a - b|, of which the largest is kept in place of the sum
+    char unused
+cdef struct Powers:  # |a - b|^p; the one term whose pointer is read
+    double p
+cdef struct Mismatches:  # a != b
+    char unused
+cdef struct CappedGaps:  # min(|a - b|, 1), or 0 if either is NaN
+    char unused
+cdef struct Absences:  # 1 if either is NaN
+    char unused
+
+ctypedef fused term:
+    Products
+    Squares
+    RoundedSquares
+    Gaps
+    WidestGap
+    Powers
+    Mismatches
+    CappedGaps
+    Absences
+
+
+cdef inline Vector[lane] add_term(
+    const term* kind, const lane* _, Vector[lane] total, Vector[lane] a, Vector[lane] b
+) noexcept nogil:
+    cdef Vector[lane] gap = a - b
+    cdef int i
+    if lane is int32_t:
+        return vsettled(total + vdot_pairs(a, b))
+    elif term is Products:
+        return total + a * b
+    elif term is Squares:
+        return total + gap * gap
+    elif term is RoundedSquares:
+        return total + vsettled(gap * gap)
+    elif term is Gaps:
+        return total + vabs(gap)
+    elif term is WidestGap:
+        return vmax(total, vabs(gap))
+    elif term is Powers:
+        gap = vabs(gap)
+        for i in range(<int>(sizeof(gap) // sizeof(lane))):
+            gap[i] = pow(gap[i], kind.p)
+        return total + gap
+    elif term is Mismatches:
+        return total + vunequal(a, b)
+    elif term is CappedGaps:
+        return total + vmin(vsplat(<lane>1), vmax(vabs(gap), vsplat(<lane>0)))
+    else:
+        return total + vunequal(gap, gap)
+
+
+cdef inline void tile(
+    const term* kind, const lane* rows, const lane* panel, Py_ssize_t n_columns, Vector[lane]* sums
+) noexcept nogil:
+    """Set sums[2 r] and sums[2 r + 1] to row r's sums, for each of TILE_ROWS rows."""
+    cdef int r, half = 4 * LANES // sizeof(lane)
+    cdef Py_ssize_t j
+    cdef Vector[lane] cell, left, right
+    cdef Vector[lane] totals[2 * TILE_ROWS]
+    for r in range(2 * TILE_ROWS):
+        totals[r] = vsplat(<lane>0)
+    for j in range(n_columns):
+        left, right = vload(panel + 2 * j * half), vload(panel + (2 * j + 1) * half)
+        for r in range(TILE_ROWS):
+            cell = vsplat(rows[r * n_columns + j])
+            totals[2 * r] = add_term(kind, rows, totals[2 * r], cell, left)
+            totals[2 * r + 1] = add_term(kind, rows, totals[2 * r + 1], cell, right)
+    for r in range(2 * TILE_ROWS):
+        sums[r] = totals[r]
+
+
+cdef inline void strip(
+    const term* kind, const lane* row, const stored* panel, Py_ssize_t n_columns, Vector[lane]* sums
+) noexcept nogil:
+    """Set sums[0] and sums[1] to one row's sums. The panel may be stored in a narrower type."""
+    cdef int half = 4 * LANES // sizeof(lane)
+    cdef Py_ssize_t j
+    cdef Vector[lane] cell, left = vsplat(<lane>0), right = left
+    for j in range(n_columns):
+        cell = vsplat(row[j])
+        left = add_term(kind, row, left, cell, vload_as(row, panel + 2 * j * half))
+        right = add_term(kind, row, right, cell, vload_as(row, panel + (2 * j + 1) * half))
+    sums[0], sums[1] = left, right
+
+
+cdef inline void pack_row(
+    const stored* row, Py_ssize_t n_columns, real* panels, Py_ssize_t position
+) noexcept nogil:
+    """Write a row at its position in a run of panels."""
+    cdef Py_ssize_t j, width = 8 * LANES // sizeof(real)
+    cdef real* first = panels + position // width * width * n_columns + position % width
+    for j in range(n_columns):
+        first[j * width] = <real>row[j]

@@ -1,0 +1,78 @@
+"""Distances between sparse rows.
+
+`merged_distance` walks two rows in step, and gives the bits of the dense formula. `estimate_sums`
+is far cheaper: a pair's sum is the sum of both rows' sizes (their sums against a row of zeros),
+corrected in the few columns that they share, which an index by column finds. It cancels, so callers
+trust it only as far as its error bound allows.
+"""
+
+from libc.math cimport fabs, pow
+from libc.stdint cimport int64_t
+
+from fastml._kernels.cells cimport Cells, index_at, value_at
+from fastml._kernels.metric cimport (
+    CHEBYSHEV, HAMMING, JACCARD, MANHATTAN, MINKOWSKI, Metric, finish,
+)
+from fastml._kernels.simd cimport vsettled, vsplat
+
+
+cdef inline double _term(const Metric* metric, double gap) noexcept nogil:
+    if metric.formula == MANHATTAN or metric.formula == CHEBYSHEV:
+        return fabs(gap)
+    if metric.formula == MINKOWSKI:
+        return pow(fabs(gap), metric.p)
+    if metric.formula == HAMMING:
+        return gap != 0
+    return vsettled[double](vsplat[double](gap * gap))[0]
+
+
+cdef inline double merged_distance(
+    const Metric* metric, const Cells* queries, Py_ssize_t query, const Cells* points,
+    Py_ssize_t point,
+) noexcept nogil:
+    cdef int64_t i = index_at(queries.row_starts, query), j = index_at(points.row_starts, point)
+    cdef int64_t i_end = index_at(queries.row_starts, query + 1)
+    cdef int64_t j_end = index_at(points.row_starts, point + 1), order, n_columns = 0
+    cdef double gap, total = 0
+    while i < i_end or j < j_end:
+        if i < i_end and j < j_end:
+            order = index_at(queries.indices, i) - index_at(points.indices, j)
+        else:
+            order = -1 if i < i_end else 1
+        gap = value_at(queries.origin, i) if order <= 0 else 0
+        gap -= value_at(points.origin, j) if order >= 0 else 0
+        i, j, n_columns = i + (order <= 0), j + (order >= 0), n_columns + 1
+        total = max(total, fabs(gap)) if metric.formula == CHEBYSHEV else total + _term(metric, gap)
+    if metric.formula == JACCARD:
+        return total / max(n_columns, 1)
+    finish(metric, &total, 1)
+    return total
+
+
+cdef inline double row_size(const Metric* metric, const Cells* rows, Py_ssize_t row) noexcept nogil:
+    cdef double size = 0
+    cdef int64_t i
+    for i in range(index_at(rows.row_starts, row), index_at(rows.row_starts, row + 1)):
+        size += _term(metric, value_at(rows.origin, i))
+    return size
+
+
+cdef inline double estimate_sums(
+    const Metric* metric, const Cells* queries, Py_ssize_t query, const Cells* by_column,
+    const double[::1] sizes, double* sums,
+) noexcept nogil:
+    """Estimate a query's sum against every point, and return its own size."""
+    cdef double a, b, alone, size = row_size(metric, queries, query)
+    cdef int64_t i, j, column
+    cdef Metric local = metric[0]  # which no store to `sums` can change
+    for j in range(sizes.shape[0]):
+        sums[j] = size + sizes[j]
+    for i in range(index_at(queries.row_starts, query), index_at(queries.row_starts, query + 1)):
+        a, column = value_at(queries.origin, i), index_at(queries.indices, i)
+        alone = _term(&local, a)
+        for j in range(
+            index_at(by_column.row_starts, column), index_at(by_column.row_starts, column + 1)
+        ):
+            b = value_at(by_column.origin, j)
+            sums[index_at(by_column.indices, j)] += _term(&local, a - b) - alone - _term(&local, b)
+    return size
