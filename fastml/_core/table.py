@@ -40,6 +40,11 @@ class Table:
     def is_sparse(self) -> bool:
         return not isinstance(self.data, np.ndarray | list)
 
+    @property
+    def n_cells(self) -> int:
+        """The number of values that the table stores."""
+        return int(self.data.nnz) if self.is_sparse else self.n_rows * self.n_columns
+
     def column(self, index: int) -> Array:
         """Return one column as a dense array."""
         if self.is_sparse:

@@ -1,5 +1,17 @@
 # Cython runs once for each kernel NAME.pyx, and its output is compiled once for each CPU level.
-kernels = ['descend', 'distances', 'factorize', 'grow', 'quantiles', 'ranks', 'resample', 'subtrees', 'target']
+kernels = [
+  'descend',
+  'distances',
+  'factorize',
+  'grow',
+  'quantiles',
+  'ranks',
+  'resample',
+  'rescale',
+  'spread',
+  'subtrees',
+  'target',
+]
 
 level_flags = {'baseline': []}
 if host_machine.cpu_family() == 'x86_64'

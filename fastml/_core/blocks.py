@@ -1,0 +1,36 @@
+"""One pass over a table's rows, in blocks, on all threads."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from fastml._core.threads import Job
+
+_Result = TypeVar("_Result")
+
+# Smaller blocks share out more evenly; larger ones fill whole memory pages and cost less Python.
+BLOCK_CELLS = 2**19
+_LEAST_ROWS = 64
+_SECONDS_A_CELL = 2e-9
+
+
+def map_blocks(
+    task: Callable[[slice], _Result],
+    n_rows: int,
+    n_cells: int,
+    label: str,
+    n_jobs: int | None = None,
+    block_cells: int = BLOCK_CELLS,
+) -> list[_Result]:
+    """Return `task(rows)` for each block of rows. The blocks do not depend on the thread count."""
+    if n_cells <= block_cells:
+        return [task(slice(0, n_rows))]
+    step = max(_LEAST_ROWS, n_rows * block_cells // n_cells)
+    with Job(n_jobs, cost=n_cells * _SECONDS_A_CELL, label=label, total=n_rows) as job:
+
+        def run(start: int) -> _Result:
+            stop = min(start + step, n_rows)
+            result = task(slice(start, stop))
+            job.advance(stop - start)
+            return result
+
+        return job.map(run, range(0, n_rows, step))
