@@ -12,7 +12,8 @@ from fastml.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 # Ties are gains within "about" 1e-12 of a node's cost. Between these two, either answer is right.
 SURELY_TIED, SURELY_WORSE = 0.25e-12, 4e-12
-MOST_ENUMERATED = 12
+# The best subset is promised for up to this many levels in a node.
+MOST_ENUMERATED = 10
 
 
 def new_tree(criterion, **parameters):

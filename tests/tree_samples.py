@@ -1,9 +1,11 @@
 """Seeded tables, targets, weights and limits that are awkward for a tree."""
 
 import numpy as np
+import pytest
 
 # A criterion and its number of classes. Gini on two classes has its own route, like regression.
 TASKS = [("squared_error", 0), ("gini", 2), ("entropy", 2), ("gini", 5), ("entropy", 4)]
+each_task = pytest.mark.parametrize(("criterion", "n_classes"), TASKS)
 
 COLUMNS = {
     "normal": lambda rng, n: rng.normal(size=n),
@@ -34,6 +36,11 @@ LOPSIDED_WEIGHTS = {
     "wild": lambda rng, n: 10 ** rng.uniform(-30, 30, n),
     "one heavy": lambda rng, n: rng.permutation(np.append(1e18, rng.exponential(size=n - 1))),
 }
+
+
+def generator(*keys):
+    """A different stream for each case of each test."""
+    return np.random.default_rng(list(repr(keys).encode()))
 
 
 def pick(rng, choices):

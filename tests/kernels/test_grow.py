@@ -7,20 +7,14 @@ from scipy.sparse import csr_array
 from tests.tree_oracle import assert_same_splits, certify, new_tree
 from tests.tree_samples import (
     LOPSIDED_WEIGHTS,
-    TASKS,
     draw_limits,
     draw_table,
     draw_targets,
     draw_weights,
+    each_task,
+    generator,
     pick,
 )
-
-each_task = pytest.mark.parametrize(("criterion", "n_classes"), TASKS)
-
-
-def generator(*keys):
-    """A different stream for each case of each test."""
-    return np.random.default_rng(list(repr(keys).encode()))
 
 
 def grow_and_certify(criterion, X, y, weights=None, **parameters):
