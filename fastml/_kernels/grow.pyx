@@ -138,7 +138,8 @@ cdef class Grower:
             root.count = self.list_samples(<const double*>NULL if weights is None else &weights[0])
             shuffle(&self.deck, problem.n_columns, seed + 1)
             summarise(problem, &root, &workspace.worker.tally)
-        problem.min_weight_leaf = self.settings.min_weight_fraction_leaf * root.weight
+        # A leaf that meets the limit exactly must not miss it by the rounding of its sum.
+        problem.min_weight_leaf = self.settings.min_weight_fraction_leaf * root.weight * (1 - 1e-12)
         problem.min_gain = self.settings.min_impurity_decrease * root.weight
         schedule.n_open, schedule.n_leaves, schedule.n_rows = 0, 1, root.count
         schedule.is_shared, schedule.is_over, schedule.progress = is_shared, False, &progress[0]
