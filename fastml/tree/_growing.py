@@ -117,7 +117,8 @@ class Training:
 
     def _rank_levels(self, column: int, weights: Weights | None, drawn: bool) -> NDArray[np.int32]:
         n_levels = int(self._table.schema.n_levels[column])
-        repeats = not drawn and (weights is None or np.array_equal(weights, weights.round()))
+        is_whole = weights is None or np.array_equal(weights, weights.round().clip(max=2**53))
+        repeats = is_whole and not drawn  # Past 2**53 every float is whole, and none is a count.
         return rank_levels(self._table.column(column), n_levels, self._targets, weights, repeats)
 
     def _finish(self, grower: Grower, level_ranks: NDArray[np.int32]) -> Tree:
