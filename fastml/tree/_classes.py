@@ -11,6 +11,7 @@ from fastml._core.parameters import Choice, Instance, Rule
 from fastml._core.random import RandomState, draw_seeds
 from fastml._core.threads import Job
 from fastml.tree._base import ClassifyingTrees, RegressingTrees, TreeModel
+from fastml.tree._descent import Descent
 from fastml.tree._growing import Settings, Training, growing_cost
 from fastml.tree._pruning import PruningPath, pruning_path
 from fastml.tree._structure import Tree
@@ -48,6 +49,7 @@ class DecisionTree(TreeModel):
             training = Training(table, examples.targets, examples.n_classes, settings, job)
             self.tree_ = training.grow_together(examples.weights, seed)
         self.max_features_ = settings.max_features
+        self._descent = Descent([self.tree_])  # now, so that predicting changes nothing
         return self
 
     def apply(self, X: Any) -> NDArray[np.int64]:
