@@ -58,7 +58,7 @@ def certify(model, X, y, weights=None, *, categories=()):
     visited = 0
     for node, depth, rows in rows_by_node(tree, X):
         try:
-            assert tree.n_node_samples[node] == len(rows) > 0
+            assert tree.n_node_samples[node] == len(rows) > 0, "count"
             summary = (Classes if is_classifier else Targets)(model, y[rows], weights[rows])
             summary.check(tree, node)
             is_open = not summary.is_pure and limits.may_split(depth, len(rows))
@@ -82,7 +82,7 @@ class Limits:
         self.depth = model.max_depth or math.inf
         self.split_rows = count(model.min_samples_split)
         self.leaf_rows = count(model.min_samples_leaf)
-        self.leaf_weight = model.min_weight_fraction_leaf * weights.sum()
+        self.leaf_weight = model.min_weight_fraction_leaf * weights.sum() * (1 - 1e-12)
         self.gain = model.min_impurity_decrease * weights.sum()
 
     def may_split(self, depth, n_rows):

@@ -76,16 +76,24 @@ def test_batches_of_any_size(criterion, n_classes, gaps):
 
 @pytest.mark.parametrize("layout", ["rows", "columns", "csr"])
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
-@pytest.mark.parametrize(("n_rows", "n_columns"), [(150_000, 8), (400, 3000), (4, 300_000)])
+@pytest.mark.parametrize(("n_rows", "n_columns"), [(150_000, 8), (400, 3000)])
 def test_tables_larger_than_the_cache(layout, dtype, n_rows, n_columns):
     rng = generator(n_rows)
     X = rng.integers(-2, 3, (n_rows, n_columns)).astype(dtype)
-    model = new_tree("squared_error", n_jobs=1).fit(X[:60], rng.normal(size=len(X[:60])))
+    training = csr_array(X[:60] * (rng.random(n_columns) < max(0.05, 8 / n_columns)))
+    model = new_tree("squared_error", n_jobs=1).fit(training, rng.normal(size=len(X[:60])))
     X[-1] = np.nan
     check(model, X, LAYOUTS[layout](X))
     X[-1, -1] = np.inf
     with pytest.raises(ValueError, match=f"x{n_columns - 1}"):
         model.predict(LAYOUTS[layout](X))
+
+
+@pytest.mark.parametrize("layout", ["rows", "columns", "csr"])
+def test_single_rows_larger_than_the_cache(layout):
+    X = np.eye(4, 300_000, 299_996)
+    model = new_tree("squared_error").fit(csr_array(X), np.arange(4))
+    assert_array_equal(model.predict(LAYOUTS[layout](X)), np.arange(4))
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
@@ -105,7 +113,7 @@ def test_numbers_and_both_kinds_of_category_in_one_tree(criterion, n_classes):
     codes = [rng.permutation(2000) % n_levels for n_levels in (3, 64, 65, 200)]
     X = np.column_stack([*codes, rng.normal(size=2000) * 1e12])
     X[rng.random(X.shape) < 0.05] = np.nan
-    y = draw_targets(rng, X, n_classes, noise=3)
+    y = rng.integers(0, n_classes or 100, 2000)
     model = new_tree(criterion, categorical_features=[0, 1, 2, 3], min_samples_leaf=4).fit(X, y)
     assert set(model.tree_.feature) == {-2, 0, 1, 2, 3, 4}
     check(model, rng.permuted(X, axis=0))

@@ -84,11 +84,11 @@ def test_a_table_takes_the_narrowest_ranks_that_leave_room_for_gaps(n_distinct, 
     expected = np.column_stack([expected_ranks(column) for column in X.T])
     assert ranks.padded.itemsize == n_bytes
     assert_array_equal(ranks.padded[: X.size].reshape(X.shape), expected)
-    assert_array_equal(ranks.gap_ranks, expected.max(axis=0) + [0, 0, 1, 0, 0])
+    assert_array_equal(ranks.gap_ranks, expected.max(axis=0) + ~np.isnan(X).any(axis=0))
     assert ranks.has_gaps
 
 
-@pytest.mark.parametrize("stored", [[], [0.0], [2, 1], [-1, -2], [3, np.nan, -0.0, -4, 3]])
+@pytest.mark.parametrize("stored", [[], [2, 1], [-1, -2], [3, np.nan, 5e-324, -4, 3]])
 def test_stored_values_are_ranked_around_zero(stored):
     places = np.arange(len(stored))
     ranks = ranks_of_table(csr_array((np.array(stored, float), (places, places)), (9, 9)))

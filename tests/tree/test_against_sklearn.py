@@ -28,7 +28,10 @@ SETTINGS = [
 
 
 def draw_problem(n_classes, n_rows=1200, gaps=False):
-    """Values are exact in float32, which scikit-learn narrows them to. Real weights break ties."""
+    """Values are exact in float32, which scikit-learn narrows them to.
+
+    The weights break ties, yet add up exactly: rounding can make scikit-learn split a pure node.
+    """
     rng = generator(n_classes)
     X = rng.permuted(np.tile(np.arange(n_rows)[:, None], 5), axis=0) / 512 - 1
     y = np.sin(3 * X[:, 0]) + X[:, 1] * X[:, 2] + rng.normal(size=n_rows) / 2
@@ -36,7 +39,7 @@ def draw_problem(n_classes, n_rows=1200, gaps=False):
         y = np.searchsorted(np.quantile(y, np.linspace(0.3, 0.8, n_classes - 1)), y)
     if gaps:
         X[rng.random(X.shape) < [0.1, 0, 0.3, 0, 0.02]] = np.nan
-    return X, y, rng.uniform(0.5, 2, n_rows)
+    return X, y, rng.integers(2**11, 2**13, n_rows) / 2**12
 
 
 def new_pair(criterion, **parameters):

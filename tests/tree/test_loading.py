@@ -1,6 +1,5 @@
 """A damaged tree is refused when it is loaded, before any kernel follows its indices."""
 
-import copy
 import pickle
 
 import numpy as np
@@ -41,7 +40,7 @@ def reloaded(model):
         ("number", "test", 3 << COLUMN_SHIFT, "split's column"),
         ("number", "test", KIND_MASK, "split's kind"),
         ("number", "test", 1 << COLUMN_SHIFT, "split's kind"),
-        ("many levels", "first", 5, "split's levels"),
+        ("many levels", "test", 2 << COLUMN_SHIFT, "split's kind"),
         ("pure leaf", "test", 1 << COLUMN_SHIFT, "a leaf"),
         ("pure leaf", "first", 3, "leaf's class"),
         ("pure leaf", "first", -1, "leaf's class"),
@@ -73,8 +72,8 @@ def test_a_short_array_is_named(model, name):
 
 
 def test_a_tree_from_another_model_is_refused(model, X):
-    for columns, n_classes in [(X[:, :2], 3), (X, 4)]:
-        other = copy.copy(model).set_params(categorical_features=[1, -1][: columns.shape[1] - 1])
+    for columns, categories, n_classes in [(X[:, :2], [1], 3), (X, [1], 3), (X, [1, 2], 4)]:
+        other = DecisionTreeClassifier(categorical_features=categories)
         other.fit(columns, np.arange(len(X)) % n_classes).tree_ = model.tree_
         with pytest.raises(ValueError, match="do not match its columns and classes"):
             reloaded(other)

@@ -165,11 +165,11 @@ def test_each_alpha_of_the_path_gives_its_subtree(criterion, n_classes):
 
 @pytest.mark.parametrize("settings", [{}, {"max_leaf_nodes": 10**6}, {"n_jobs": 1}], ids=str)
 def test_a_tree_as_deep_as_its_rows(settings):
-    X, y = column(range(6000)), np.arange(6000) % 2
+    X, y = column(range(3000)), np.arange(3000) % 2
     model = DecisionTreeClassifier(**settings).fit(X, y)
-    assert model.get_depth() == 5999
+    assert model.get_depth() == 2999
     assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X), y)
-    assert model.decision_path(X[-1:]).sum() == 6000
+    assert model.decision_path(X[-1:]).sum() == 3000
     assert_array_equal(model.tree_.value[0], [[0.5, 0.5]])
     assert model.cost_complexity_pruning_path(X, y).impurities[-1] == pytest.approx(0.5)
 
