@@ -25,14 +25,12 @@ class Indicators:
         self.schema, self.drop_first = table.schema, drop_first
         # By column: each level's share of the weight, then that of the gaps.
         self.shares: dict[int, Array] = {}
-        widths = np.ones(table.n_columns, np.intp)
         for index, column in table.schema.special.items():
             if column.is_categorical:
                 n_slots = len(column.levels) + 1
                 totals = np.bincount(integer_codes(table.column(index)) % n_slots, weights, n_slots)
                 self.shares[index] = totals / totals.sum()
-                widths[index] = len(self._shown(index))
-        self.sources = np.repeat(np.arange(table.n_columns), widths)
+        self.sources = self._find_sources()
 
     @property
     def names(self) -> Array:
@@ -61,6 +59,22 @@ class Indicators:
             else:
                 block[:, 0] = table.column(index)
         return matrix
+
+    def is_intact(self) -> bool:
+        """Say whether loaded state is consistent with the schema."""
+        shapes = {index: (shares.shape, shares.dtype) for index, shares in self.shares.items()}
+        expected = {
+            index: ((len(column.levels) + 1,), np.float64)
+            for index, column in self.schema.special.items()
+            if column.is_categorical
+        }
+        return shapes == expected and np.array_equal(self.sources, self._find_sources())
+
+    def _find_sources(self) -> Array:
+        widths = np.ones(self.schema.n_columns, np.intp)
+        for index in self.shares:
+            widths[index] = len(self._shown(index))
+        return np.repeat(np.arange(len(widths)), widths)
 
     def _shown(self, index: int) -> Array:
         """Return the levels that get a column."""

@@ -7,7 +7,7 @@ from fastml._kernels.metric cimport (
     CHEBYSHEV, JACCARD, Block, Metric, finish, measure, pack_points, prepare_block,
 )
 from fastml._kernels.panels cimport TILE_ROWS
-from fastml._kernels.sparse_metric cimport estimate_sums, merged_distance, row_size
+from fastml._kernels.sparse_metric cimport estimate_sums, jaccard_of, merged_distance, row_size
 
 import numpy as np
 
@@ -71,9 +71,9 @@ def fill_sparse(
             size = estimate_sums(&metric, &query_cells, i, &column_cells, sizes, sums)
             for j in range(out.shape[1]):
                 both = size + sizes[j]
-                if metric.formula == CHEBYSHEV or not sums[j] > TRUSTED_SHARE * both:
+                if metric.formula == JACCARD:
+                    sums[j] = jaccard_of(sums[j], both)
+                elif metric.formula == CHEBYSHEV or not sums[j] > TRUSTED_SHARE * both:
                     sums[j] = merged_distance(&metric, &query_cells, i, &point_cells, j)
-                elif metric.formula == JACCARD:
-                    sums[j] /= (sums[j] + both) / 2
                 else:
                     finish(&metric, &sums[j], 1)

@@ -51,6 +51,15 @@ cdef inline void finish(const Metric* metric, double* sums, Py_ssize_t count) no
             sums[i] /= divisor
 
 
+cdef inline double largest_sum(const Metric* metric, double distance) noexcept nogil:
+    """Bound from above the sums that `finish` turns into `distance` or less."""
+    if metric.formula == EUCLIDEAN:
+        return distance * distance * (1 + 1e-15)
+    if metric.formula == MINKOWSKI:
+        return pow(distance * (1 + 1e-12), metric.p) * (1 + 1e-12)
+    return distance * metric.divisor * (1 + 1e-15)
+
+
 cdef inline Py_ssize_t round_up(Py_ssize_t count, Py_ssize_t unit) noexcept nogil:
     return (count + unit - 1) // unit * unit
 

@@ -10,9 +10,7 @@ from libc.math cimport fabs, pow
 from libc.stdint cimport int64_t
 
 from fastml._kernels.cells cimport Cells, index_at, value_at
-from fastml._kernels.metric cimport (
-    CHEBYSHEV, HAMMING, JACCARD, MANHATTAN, MINKOWSKI, Metric, finish,
-)
+from fastml._kernels.metric cimport CHEBYSHEV, HAMMING, MANHATTAN, MINKOWSKI, Metric, finish
 from fastml._kernels.simd cimport vsettled, vsplat
 
 
@@ -32,7 +30,7 @@ cdef inline double merged_distance(
 ) noexcept nogil:
     cdef int64_t i = index_at(queries.row_starts, query), j = index_at(points.row_starts, point)
     cdef int64_t i_end = index_at(queries.row_starts, query + 1)
-    cdef int64_t j_end = index_at(points.row_starts, point + 1), order, n_columns = 0
+    cdef int64_t j_end = index_at(points.row_starts, point + 1), order
     cdef double gap, total = 0
     while i < i_end or j < j_end:
         if i < i_end and j < j_end:
@@ -41,12 +39,15 @@ cdef inline double merged_distance(
             order = -1 if i < i_end else 1
         gap = value_at(queries.origin, i) if order <= 0 else 0
         gap -= value_at(points.origin, j) if order >= 0 else 0
-        i, j, n_columns = i + (order <= 0), j + (order >= 0), n_columns + 1
+        i, j = i + (order <= 0), j + (order >= 0)
         total = max(total, fabs(gap)) if metric.formula == CHEBYSHEV else total + _term(metric, gap)
-    if metric.formula == JACCARD:
-        return total / max(n_columns, 1)
     finish(metric, &total, 1)
     return total
+
+
+cdef inline double jaccard_of(double n_unshared, double both_sizes) noexcept nogil:
+    """The distance from an estimate, which is exact for rows of 0 and 1."""
+    return n_unshared / max((n_unshared + both_sizes) / 2, 1.0)
 
 
 cdef inline double row_size(const Metric* metric, const Cells* rows, Py_ssize_t row) noexcept nogil:

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastml._core.memory import require_memory
 from fastml._core.parameters import Choice, Real, Satisfies
+from fastml._core.schema import Schema
 from fastml._core.table import Table
 from fastml._core.values import Array, quote
 from fastml._kernels.distances import FORMULAS, fill_dense
@@ -16,7 +17,7 @@ _ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan", "p":
 _ALIASES |= {"infinity": "chebyshev"}
 _BY_POWER = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
 # Each metric's formula, and the parameters that it takes.
-_METRICS: dict[str, tuple[str, tuple[str, ...]]] = {
+_METRICS: dict[str, tuple[str | None, tuple[str, ...]]] = {
     "euclidean": ("euclidean", ()),
     "sqeuclidean": ("sqeuclidean", ()),
     "manhattan": ("manhattan", ()),
@@ -29,10 +30,11 @@ _METRICS: dict[str, tuple[str, tuple[str, ...]]] = {
     "hamming": ("hamming", ()),
     "jaccard": ("jaccard", ()),
     "gower": ("gower", ()),
+    "precomputed": (None, ()),
 }
 _NEED_DENSE = ("correlation", "gower", "mahalanobis", "seuclidean")
 
-METRIC = Choice(*_METRICS, *_ALIASES, "precomputed") | Satisfies(callable, "a callable")
+METRIC = Choice(*_METRICS, *_ALIASES) | Satisfies(callable, "a callable")
 POWER = Real(0, math.inf, closed="right")
 # These compare categories as they are, and read `coded_matrix`.
 CATEGORICAL_METRICS = ("gower", "hamming")
@@ -130,7 +132,7 @@ def resolve(metric: Any, params: Mapping[str, Any]) -> tuple[Any, dict[str, Any]
         return metric, dict(params)
     name = _ALIASES.get(metric, metric)
     given = {key: value for key, value in params.items() if value is not None}
-    allowed = () if name == "precomputed" else _METRICS[name][1]
+    allowed = _METRICS[name][1]
     if unknown := given.keys() - allowed:
         raise ValueError(
             f"The metric {metric!r} takes {quote(allowed) or 'no parameters'}; "
@@ -156,6 +158,16 @@ def coded_matrix(table: Table) -> Any:
         if is_boolean and column.levels.tolist() == [True]:
             values[:] = 1 - values
     return matrix
+
+
+def refuse_categories(schema: Schema, matrix: Any) -> None:
+    for index, column in schema.special.items():
+        has_gaps = column.kind == "boolean" and np.isnan(matrix[:, index]).any()
+        if column.kind == "category" or has_gaps:
+            raise ValueError(
+                f"Column {column.name!r} holds categories, which only the metrics 'gower' and "
+                "'hamming' compare. Choose one of those, or encode the column."
+            )
 
 
 def is_sparse(matrix: Any) -> bool:

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from fastml._core.memory import require_memory
 from fastml._core.parameters import N_JOBS
-from fastml._core.schema import Schema
 from fastml._core.table import Table, read_table
 from fastml._core.threads import Job
 from fastml._kernels.distances import fill_dense, fill_sparse, row_sizes
@@ -19,6 +18,7 @@ from fastml.metrics._space import (
     Space,
     coded_matrix,
     is_sparse,
+    refuse_categories,
     resolve,
 )
 
@@ -81,7 +81,7 @@ def pairwise_distances(
     matrices = [coded_matrix(table) for table in tables]
     if metric not in CATEGORICAL_METRICS:
         for matrix in matrices:
-            _refuse_categories(schema, matrix)
+            refuse_categories(schema, matrix)
     space = Space(metric, params, matrices, schema.n_levels > 0)
     rows = [space.coordinates(matrix) for matrix in matrices]
     distances = np.empty(shape)
@@ -161,20 +161,10 @@ def read_distances(table: Table, n_points: int) -> NDArray[np.float64]:
         )
     table.require_finite(allow_missing=False)
     distances = np.ascontiguousarray(coded_matrix(table), np.float64)
-    _refuse_categories(table.schema, distances)
+    refuse_categories(table.schema, distances)
     if (lowest := distances.min()) < 0:
         raise ValueError(f"Negative values in data passed as precomputed distances: {lowest}.")
     return distances
-
-
-def _refuse_categories(schema: Schema, matrix: Any) -> None:
-    for index, column in schema.special.items():
-        has_gaps = column.kind == "boolean" and np.isnan(matrix[:, index]).any()
-        if column.kind == "category" or has_gaps:
-            raise ValueError(
-                f"Column {column.name!r} holds categories, which only the metrics 'gower' and "
-                "'hamming' compare. Choose one of those, or encode the column."
-            )
 
 
 def _rows(matrix: Any) -> Any:

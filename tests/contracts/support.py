@@ -37,11 +37,17 @@ def public_estimators():
 PACKAGES = public_estimators()
 
 
-def for_estimators(condition=lambda cls: True):
-    """Run a test with each matching estimator class as `cls`."""
+def for_classes(condition=lambda cls: True):
+    """Run a test with each matching exported class as `cls`."""
     return pytest.mark.parametrize("cls", list(filter(condition, PACKAGES)))
 
 
+def for_estimators(condition=lambda cls: True):
+    """Run a test with each matching model: a class that learns y from X."""
+    return for_classes(lambda cls: hasattr(cls, "predict") and condition(cls))
+
+
+every_class = for_classes()
 every_estimator = for_estimators()
 every_classifier = for_estimators(lambda cls: issubclass(cls, Classifier))
 every_regressor = for_estimators(lambda cls: issubclass(cls, Regressor))

@@ -8,13 +8,14 @@ from pathlib import Path
 import pytest
 from sklearn.utils.estimator_checks import check_estimator
 
-from .support import PACKAGES, every_estimator, for_estimators, make, mixed_problem, parameters_of
+from .support import PACKAGES, every_class, for_classes, make, mixed_problem, parameters_of
 
 FORESTS = ("RandomForestClassifier", "RandomForestRegressor")
+NEIGHBOURS = ("KNeighborsClassifier", "KNeighborsRegressor")
 # The reasons are in docs/differences.md.
 EXPECTED_FAILURES = {
-    "check_sample_weight_equivalence_on_dense_data": FORESTS,
-    "check_sample_weight_equivalence_on_sparse_data": FORESTS,
+    "check_sample_weight_equivalence_on_dense_data": FORESTS + NEIGHBOURS,
+    "check_sample_weight_equivalence_on_sparse_data": FORESTS + NEIGHBOURS,
 }
 # An argument that scikit-learn keeps for its own ensembles, and tells users to leave alone.
 INTERNAL_ARGUMENTS = {"check_input"}
@@ -27,7 +28,7 @@ def namesake(cls):
     return getattr(importlib.import_module(package), cls.__name__, None)
 
 
-every_namesake = for_estimators(namesake)
+every_namesake = for_classes(namesake)
 
 
 def assert_takes_the_same_arguments(ours, theirs):
@@ -46,7 +47,7 @@ def test_estimators_are_found():
     assert PACKAGES
 
 
-@every_estimator
+@every_class
 @pytest.mark.filterwarnings("ignore:Estimator .* does not inherit from")
 def test_scikit_learns_checks_pass_except_the_documented_ones(cls):
     results = check_estimator(make(cls), on_fail=None, on_skip=None)

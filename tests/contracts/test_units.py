@@ -15,8 +15,10 @@ from .support import assert_close, every_estimator, every_regressor, make, numer
 )
 def test_units_of_columns(cls, scale, shift):
     X, y, queries = numeric_problem(cls)
-    model = make(cls).fit(X * scale + shift, y)
-    expected = outputs(make(cls).fit(X, y), queries)
+    # A distance mixes the columns, so their separate units matter until they are standardised.
+    settings = {"standardize": not np.isscalar(scale)}
+    model = make(cls, **settings).fit(X * scale + shift, y)
+    expected = outputs(make(cls, **settings).fit(X, y), queries)
     assert_close(outputs(model, queries * scale + shift), expected)
 
 

@@ -1,0 +1,339 @@
+"""A KD-tree that is built by halves and searched WIDTH ways at a time.
+
+Nodes are numbered as in a heap: the root is 1, and node h has the halves 2 h and 2 h + 1. Every
+split is at the middle panel, with ties going by row, so all leaves are at one depth whatever the
+values. The points lie in panels (see panels.pxd), leaf by leaf.
+
+A search skips levels: from node h it sees the WIDTH nodes from h * WIDTH on, whose bounding boxes
+lie side by side in `boxes[h]`. The nearest corner of a box goes through the same formula as a
+point, so its sum bounds theirs to the last bit. Building costs O(n log n).
+"""
+
+from libc.stdint cimport INT32_MAX, INT64_MAX, UINT64_MAX, int32_t, int64_t, uint16_t, uint64_t
+from libcpp.vector cimport vector
+
+from fastml._kernels.cells cimport Cells, borrow_table, read_values, row_of
+from fastml._kernels.collector cimport (
+    Collector, Harvest, as_arrays, begin, bits_of, key_of, offer, reap,
+)
+from fastml._kernels.metric cimport (
+    CHEBYSHEV, MANHATTAN, MINKOWSKI, Metric, finish, largest_sum,
+)
+from fastml._kernels.panels cimport (
+    WIDTH, Gaps, Powers, RoundedSquares, WidestGap, add_term, real, strip,
+)
+from fastml._kernels.selection cimport select_key
+from fastml._kernels.simd cimport (
+    HALF, RELAXED, Vector, atomic_load, bit_length, lowest_bit, prefetch, vbits_at_most, vload_as,
+    vmax, vmin, vsplat, vstore,
+)
+
+PANEL_ROWS = WIDTH
+
+cdef enum:
+    # Rows that choose a node's axis: these, and one more in every SAMPLE_SPACING, up to MAX_SAMPLE.
+    MIN_SAMPLE = 12
+    SAMPLE_SPACING = 32
+    MAX_SAMPLE = 256
+    # How many rows ahead the build asks for a point.
+    PREFETCH_ROWS = 24
+
+ctypedef fused minkowski_term:
+    RoundedSquares
+    Gaps
+    WidestGap
+    Powers
+
+cdef struct Tree:
+    Py_ssize_t n_points, n_columns, n_leaves
+    void* panels  # [panel, column, WIDTH]
+    int32_t* rows  # of each place in the panels
+    void* boxes  # [h, column, low or high, WIDTH]
+    int32_t* first_rows  # the lowest row under each node
+    int32_t* axes  # of each split
+    double* cuts
+
+cdef cppclass Walk:
+    Tree tree
+    Metric metric
+    Collector found
+    vector[double] query
+    double limit  # No sum above it can be a neighbour's.
+    int64_t n_panels_read
+
+
+cdef Tree _borrow(tree, real[:, :, ::1] panels) except *:
+    cdef real[:, :, :, ::1] boxes = tree.boxes
+    cdef int32_t[::1] rows = tree.rows, first_rows = tree.first_rows, axes = tree.axes
+    cdef double[::1] cuts = tree.cuts
+    return Tree(
+        rows.shape[0], panels.shape[1], axes.shape[0], &panels[0, 0, 0], &rows[0],
+        &boxes[0, 0, 0, 0], &first_rows[0], &axes[0], &cuts[0],
+    )
+
+
+cdef inline Py_ssize_t _edge(const Tree* tree, Py_ssize_t node, int side) noexcept nogil:
+    """Where a node's points start (side 0) or end (side 1)."""
+    cdef int level = bit_length(node) - 1
+    cdef Py_ssize_t n_panels = (tree.n_points + WIDTH - 1) // WIDTH
+    return min((((node + side - (1LL << level)) * n_panels) >> level) * WIDTH, tree.n_points)
+
+
+def grow(
+    tree, real[:, :, ::1] panels, const real[:, ::1] points, int64_t[::1] keys, Py_ssize_t node,
+    bint whole,
+):
+    """Split one node, or build its `whole` subtree. The low half of each key is a row."""
+    cdef Tree view = _borrow(tree, panels)
+    cdef vector[double] moments = vector[double](2 * view.n_columns)
+    with nogil:
+        if whole:
+            _grow(&view, &points[0, 0], &keys[0], node, moments.data())
+        else:
+            _split(&view, &points[0, 0], &keys[0], node, moments.data())
+
+
+cdef void _grow(
+    Tree* tree, const real* points, int64_t* keys, Py_ssize_t node, double* moments
+) noexcept nogil:
+    if node >= tree.n_leaves:
+        _fill_leaf(tree, points, keys, node)
+        return
+    _split(tree, points, keys, node, moments)
+    _grow(tree, points, keys, 2 * node, moments)
+    _grow(tree, points, keys, 2 * node + 1, moments)
+
+
+cdef inline int32_t _widest_axis(
+    const real* points, Py_ssize_t d, const int64_t* keys, Py_ssize_t size, double* sums
+) noexcept nogil:
+    """Return the column that varies most in a sample of the rows."""
+    cdef Py_ssize_t count = min(size, MIN_SAMPLE + size // SAMPLE_SPACING, <Py_ssize_t>MAX_SAMPLE)
+    cdef Py_ssize_t i, j, axis = 0, step = size // count
+    cdef const real* origin = points + <int32_t>keys[0] * d
+    cdef const real* row
+    cdef double gap, spread, widest = 0
+    cdef double* squares = sums + d
+    for j in range(2 * d):
+        sums[j] = 0
+    for i in range(1, count):
+        row = points + <int32_t>keys[i * step] * d
+        for j in range(d):
+            gap = <double>row[j] - origin[j]
+            sums[j] += gap
+            squares[j] += gap * gap
+    for j in range(d):
+        spread = squares[j] * count - sums[j] * sums[j]
+        if spread > widest:
+            axis, widest = j, spread
+    return axis
+
+
+cdef void _split(
+    Tree* tree, const real* points, int64_t* keys, Py_ssize_t node, double* moments
+) noexcept nogil:
+    cdef Py_ssize_t i, d = tree.n_columns, start = _edge(tree, node, 0)
+    cdef Py_ssize_t size = _edge(tree, node, 1) - start, middle = _edge(tree, 2 * node, 1) - start
+    keys += start
+    tree.axes[node] = _widest_axis(points, d, keys, size, moments)
+    cdef const real* column = points + tree.axes[node]
+    cdef double origin = column[<int32_t>keys[size // 2] * d]
+    cdef int64_t bits
+    # A rank is the leading bits of the offset from a typical value. Near ties may go either way,
+    # since searches trust only the boxes.
+    for i in range(size):
+        prefetch(column + <int32_t>keys[min(i + PREFETCH_ROWS, size - 1)] * d)
+        bits = bits_of(column[<int32_t>keys[i] * d] - origin)
+        bits ^= bits >> 63 & INT64_MAX
+        keys[i] = bits & -(1LL << 32) | <int32_t>keys[i]
+    select_key(keys, size, middle)
+    tree.cuts[node] = column[<int32_t>keys[middle] * d]
+
+
+cdef inline real* _box(const Tree* tree, const real* _, Py_ssize_t node) noexcept nogil:
+    return <real*>tree.boxes + node // WIDTH * 2 * WIDTH * tree.n_columns + node % WIDTH
+
+
+cdef void _fill_leaf(
+    Tree* tree, const real* points, const int64_t* keys, Py_ssize_t node
+) noexcept nogil:
+    cdef Py_ssize_t i, j, d = tree.n_columns
+    cdef Py_ssize_t start = _edge(tree, node, 0), end = _edge(tree, node, 1)
+    cdef real* panel = <real*>tree.panels + start * d
+    cdef real* box = _box(tree, points, node)
+    cdef int32_t first_row = INT32_MAX
+    cdef const real* row
+    cdef Py_ssize_t n_panels = (end - start + WIDTH - 1) // WIDTH
+    for i in range(start, end):
+        tree.rows[i] = <int32_t>keys[i]
+        first_row = min(first_row, tree.rows[i])
+    tree.first_rows[node] = first_row
+    for i in range(n_panels * WIDTH):  # The last row fills any places that are left.
+        row = points + tree.rows[min(start + i, end - 1)] * d
+        for j in range(d):
+            panel[(<size_t>i // WIDTH * d + j) * WIDTH + <size_t>i % WIDTH] = row[j]
+    for j in range(d):
+        _enclose(panel + j * WIDTH, 0, n_panels, d * WIDTH, box + 2 * j * WIDTH)
+
+
+cdef inline void _enclose(
+    const real* lows, Py_ssize_t to_highs, Py_ssize_t n_runs, Py_ssize_t stride, real* box
+) noexcept nogil:
+    """Set one column of a box to hold some runs of WIDTH values."""
+    cdef const double* like = NULL
+    cdef Vector[double] low = vload_as(like, lows), high = vload_as(like, lows + to_highs)
+    cdef Py_ssize_t i
+    for i in range(2 * n_runs):
+        low = vmin(low, vload_as(like, lows + i // 2 * stride + i % 2 * HALF))
+        high = vmax(high, vload_as(like, lows + to_highs + i // 2 * stride + i % 2 * HALF))
+    cdef double lowest = low[0], highest = high[0]
+    for i in range(1, HALF):
+        lowest, highest = min(lowest, low[i]), max(highest, high[i])
+    box[0], box[WIDTH] = lowest, highest
+
+
+def enclose_branches(tree, real[:, :, ::1] panels):
+    """Make the boxes above the leaves."""
+    cdef Tree view = _borrow(tree, panels)
+    cdef const real* boxes = <real*>view.boxes
+    cdef Py_ssize_t node, j, d = view.n_columns, first = view.n_leaves // WIDTH
+    with nogil:
+        while first:
+            for node in range(first, 2 * first):
+                for j in range(d):
+                    _enclose(
+                        boxes + (node * d + j) * 2 * WIDTH, WIDTH, 1, 0,
+                        _box(&view, boxes, node) + 2 * j * WIDTH,
+                    )
+                view.first_rows[node] = INT32_MAX
+                for j in range(node * WIDTH, (node + 1) * WIDTH):
+                    view.first_rows[node] = min(view.first_rows[node], view.first_rows[j])
+            first //= WIDTH
+
+
+def find_homes(
+    const int32_t[::1] axes, const double[::1] cuts, const double[:, ::1] queries, int depth,
+    uint16_t[::1] homes,
+):
+    """Write the node that holds each query, `depth` levels down (15 at most)."""
+    cdef Py_ssize_t i, _level
+    homes[:] = 1
+    with nogil:
+        for _level in range(depth):
+            for i in range(queries.shape[0]):
+                homes[i] = 2 * homes[i] + (queries[i, axes[homes[i]]] > cuts[homes[i]])
+
+
+def search(
+    tree, real[:, :, ::1] panels, Metric metric, queries, Py_ssize_t k, const double[:] radii,
+    const int32_t[::1] stop,
+):
+    """Return what `as_arrays` does, and how many panels of points and boxes were read."""
+    cdef Walk walk
+    cdef Harvest harvest
+    cdef Cells cells
+    cdef Powers powers = Powers(metric.p)
+    cdef const real* first = &panels[0, 0, 0]
+    cdef Py_ssize_t i
+    walk.tree, walk.metric, walk.n_panels_read = _borrow(tree, panels), metric, 0
+    walk.query.resize(walk.tree.n_columns)
+    borrow_table(queries, &cells)
+    with nogil:
+        for i in range(radii.shape[0]):
+            if atomic_load(&stop[0], RELAXED):
+                break
+            read_values(row_of(&cells, i), 0, walk.tree.n_columns, walk.query.data(), 1)
+            begin(&walk.found, k, radii[i])
+            walk.limit = largest_sum(&metric, walk.found.reach)
+            if metric.formula == MANHATTAN:
+                _visit(<Gaps*>NULL, first, &walk, 0)
+            elif metric.formula == CHEBYSHEV:
+                _visit(<WidestGap*>NULL, first, &walk, 0)
+            elif metric.formula == MINKOWSKI:
+                _visit(&powers, first, &walk, 0)
+            else:
+                _visit(<RoundedSquares*>NULL, first, &walk, 0)
+            reap(&walk.found, &harvest)
+    return as_arrays(&harvest), walk.n_panels_read
+
+
+cdef int _visit(
+    const minkowski_term* kind, const real* panels, Walk* walk, Py_ssize_t parent
+) except -1 nogil:
+    """Search the nodes that `parent` sees, nearest first. Node 0 sees the topmost."""
+    cdef double bounds[WIDTH]
+    cdef uint64_t turns[WIDTH]  # a bound's leading bits, then its lane
+    cdef uint64_t turn
+    cdef Py_ssize_t lane, node, n_top = walk.tree.n_leaves
+    _bound_boxes(kind, _box(&walk.tree, panels, parent * WIDTH), walk, bounds)
+    for lane in range(WIDTH):
+        turns[lane] = bits_of(bounds[lane]) & -<uint64_t>WIDTH | lane
+    if parent == 0:
+        while n_top >= WIDTH:
+            n_top //= WIDTH
+        for lane in range(WIDTH):
+            if not n_top <= lane < 2 * n_top:
+                turns[lane] = UINT64_MAX
+    while True:
+        turn = turns[0]
+        for lane in range(1, WIDTH):
+            turn = min(turn, turns[lane])
+        if turn & -<uint64_t>WIDTH > bits_of(walk.limit):
+            return 0
+        lane = turn % WIDTH
+        turns[lane], node = UINT64_MAX, parent * WIDTH + lane
+        if bounds[lane] * (1 + 1e-6) >= walk.limit:  # so that it may tie, and lose by its rows
+            finish(&walk.metric, &bounds[lane], 1)
+            if key_of(bounds[lane], walk.tree.first_rows[node]) >= walk.found.last:
+                continue
+        if node < walk.tree.n_leaves:
+            _visit(kind, panels, walk, node)
+        else:
+            _scan_leaf(kind, panels, walk, node)
+
+
+cdef inline void _bound_boxes(
+    const minkowski_term* kind, const real* boxes, Walk* walk, double* bounds
+) noexcept nogil:
+    cdef const double* query = walk.query.data()
+    cdef Vector[double] cell, nearest
+    cdef Vector[double] sums[2]
+    cdef Py_ssize_t j, half
+    sums[0] = sums[1] = vsplat(0.0)
+    for j in range(walk.tree.n_columns):
+        cell = vsplat(query[j])
+        for half in range(2):
+            nearest = vmax(cell, vload_as(query, boxes + 2 * j * WIDTH + half * HALF))
+            nearest = vmin(nearest, vload_as(query, boxes + (2 * j + 1) * WIDTH + half * HALF))
+            sums[half] = add_term(kind, query, sums[half], cell, nearest)
+    vstore(bounds, sums[0])
+    vstore(bounds + HALF, sums[1])
+    walk.n_panels_read += 2
+
+
+cdef inline int _scan_leaf(
+    const minkowski_term* kind, const real* panels, Walk* walk, Py_ssize_t node
+) except -1 nogil:
+    cdef Py_ssize_t lane, d = walk.tree.n_columns
+    cdef Py_ssize_t start = _edge(&walk.tree, node, 0), end = _edge(&walk.tree, node, 1)
+    cdef Vector[double] sums[2]
+    cdef Vector[double] limit = vsplat(walk.limit)
+    cdef double distances[WIDTH]
+    cdef unsigned hits
+    walk.n_panels_read += (end - start) // WIDTH
+    while start < end:
+        strip(kind, walk.query.data(), panels + start * d, d, &sums[0])
+        hits = vbits_at_most(sums[0], limit) | vbits_at_most(sums[1], limit) << HALF
+        if hits:
+            vstore(distances, sums[0])
+            vstore(distances + HALF, sums[1])
+            hits &= (1U << min(end - start, <Py_ssize_t>WIDTH)) - 1
+            while hits:
+                lane = lowest_bit(hits)
+                finish(&walk.metric, &distances[lane], 1)
+                offer(&walk.found, distances[lane], walk.tree.rows[start + lane])
+                hits &= hits - 1
+            walk.limit = largest_sum(&walk.metric, walk.found.reach)
+            limit = vsplat(walk.limit)
+        start += WIDTH
+    return 0

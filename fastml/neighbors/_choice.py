@@ -1,0 +1,30 @@
+"""The choice between a KD-tree and brute force.
+
+What a tree costs depends on how many directions the rows really vary in, which no rule on the shape
+can know. So a small tree is tried. Its work is counted, not timed, so that the choice repeats.
+"""
+
+from fastml._core.values import Array
+from fastml._kernels.kd_tree import PANEL_ROWS
+from fastml.metrics._space import Space
+from fastml.neighbors._brute import can_screen
+from fastml.neighbors._tree import TreeFinder
+
+# With fewer rows the trial costs more than it could save, and with so few columns the tree wins.
+FEW_POINTS = 1024
+FEW_COLUMNS = 3
+# The trial takes every so many rows: at least this, and more to keep it within TRIAL_CELLS.
+MIN_STEP = 8
+TRIAL_CELLS = 2**18
+TRIAL_QUERIES = 24
+
+
+def tree_pays(points: Array, space: Space, k: int) -> bool:
+    n_points, n_columns = points.shape
+    if n_columns <= FEW_COLUMNS or n_points < FEW_POINTS:
+        return bool(n_columns <= FEW_COLUMNS)
+    step = min(max(MIN_STEP, points.size // TRIAL_CELLS), n_points * MIN_STEP // FEW_POINTS)
+    trial = TreeFinder(points[::step], space.kernel_metric(), PANEL_ROWS, n_jobs=1)
+    queries = points[1 :: n_points // TRIAL_QUERIES // step * step]  # None is in the trial tree.
+    n_read = trial.panels_read(queries, -(-k // step)) * PANEL_ROWS * step
+    return bool(n_read < n_points * (0.1 if can_screen(points, space) else 0.5))

@@ -1,0 +1,57 @@
+"""What every way of searching offers."""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastml._core.threads import Job
+
+Floats = NDArray[np.float64]
+Rows = NDArray[np.int64]
+
+
+class Found(NamedTuple):
+    """The neighbours of some queries, end to end. Each query's go by distance, then by row."""
+
+    sizes: Rows
+    distances: Floats
+    rows: Rows
+
+
+def join(parts: list[tuple[Any, Found]], n_queries: int) -> Found:
+    """Put parts in order. Each comes with the positions of its queries, or a slice of them.
+
+    A query that is in several parts has neighbours in one at most.
+    """
+    sizes = np.zeros(n_queries, np.int64)
+    for queries, part in parts:
+        sizes[queries] += part.sizes
+    ends = sizes.cumsum()
+    whole = Found(sizes, np.empty(ends[-1]), np.empty(ends[-1], np.int64))
+    for queries, part in parts:
+        shifts = ends[queries] - part.sizes.cumsum()
+        places = shifts.repeat(part.sizes) + np.arange(len(part.rows))
+        whole.distances[places], whole.rows[places] = part.distances, part.rows
+    return whole
+
+
+class Finder(ABC):
+    """Its own copy of some points, arranged for searching. Whatever the kind, answers are equal."""
+
+    # The estimated cost of a query, and the most queries that a search should be given at once.
+    seconds_a_query: float
+    batch_size: int
+
+    @abstractmethod
+    def points(self) -> Any:
+        """Return the points in their first order. Never write to them."""
+
+    @abstractmethod
+    def search(self, queries: Any, k: int, radii: Floats, job: Job) -> Found:
+        """Return up to k neighbours of each query, within its radius."""
+
+    def order(self, queries: Any, job: Job) -> NDArray[np.intp] | None:
+        """Return the order in which the queries are quickest to answer, if it matters."""
+        return None

@@ -1,0 +1,89 @@
+"""The KD-tree and brute force give NumPy's rows and bits, at every vector width."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+from fastml._kernels.screen import Screen
+from fastml.neighbors import NearestNeighbors
+from tests.neighbors.oracle import POINTS, all_distances, draw, nearest
+
+every_algorithm = pytest.mark.parametrize("algorithm", ["kd_tree", "brute"])
+
+
+def assert_exact(model, queries, distances, k):
+    expected = nearest(distances, k)
+    found = model.kneighbors(queries, k)
+    assert_array_equal(found[1], expected[1])
+    assert_array_equal(found[0], expected[0])
+    radii = expected[0][:, -1]  # Each has a point exactly on it.
+    found = model.radius_neighbors(queries, radii)
+    for to_all, radius, near, rows in zip(distances, radii, *found, strict=True):
+        assert_array_equal(rows, to_all.argsort(kind="stable")[: (to_all <= radius).sum()])
+        assert_array_equal(near, to_all[rows])
+
+
+@every_algorithm
+@pytest.mark.parametrize("kind", POINTS)
+@pytest.mark.parametrize("n_columns", [1, 3, 18])
+def test_hard_points(algorithm, kind, n_columns):
+    points, queries = draw(kind, 2500, 17, n_columns)
+    model = NearestNeighbors(algorithm=algorithm).fit(points)
+    distances = all_distances(queries, points)
+    for k in (1, 7, 32, 33, 400):
+        assert_exact(model, queries, distances, k)
+
+
+@given(
+    st.sampled_from(list(POINTS)),
+    st.integers(1, 600),
+    st.integers(1, 9),
+    st.sampled_from([1, 2, np.inf]),
+    st.integers(1, 70),
+    st.integers(1, 70),
+)
+def test_any_size(kind, n_points, n_columns, p, k, leaf_size):
+    points, queries = draw(kind, n_points, 5, n_columns)
+    distances, k = all_distances(queries, points, p), min(k, n_points)
+    for algorithm, form in (
+        ("kd_tree", np.asarray),
+        ("brute", np.asarray),
+        ("auto", sparse.csr_array),
+    ):
+        model = NearestNeighbors(algorithm=algorithm, p=p, leaf_size=leaf_size).fit(form(points))
+        assert_exact(model, queries, distances, k)
+
+
+@pytest.mark.parametrize("p", [0.5, 1.5, 3])
+@pytest.mark.parametrize("kind", ["normal", "tied"])
+def test_other_powers_agree_to_the_bit(kind, p):
+    points, queries = draw(kind, 900, 20, 4)
+    tree = NearestNeighbors(algorithm="kd_tree", p=p).fit(points).kneighbors(queries, 12)
+    assert_allclose(tree[0], nearest(all_distances(queries, points, p), 12)[0], rtol=1e-14)
+    for given_points in points, sparse.csr_array(points):
+        brute = NearestNeighbors(algorithm="brute", p=p).fit(given_points)
+        assert_array_equal(brute.kneighbors(queries, 12), tree)
+
+
+@pytest.mark.parametrize("radius", [3, 5, 100, 1e3])
+@pytest.mark.parametrize("n_columns", [2, 9])
+def test_the_screen_is_exact_however_coarse_or_tight_its_ball(radius, n_columns):
+    points, queries = draw("normal", 3000, 100, n_columns)
+    screen = Screen(points, np.zeros(n_columns), radius)
+    screen.round_points(0, len(points))
+    metric = {"formula": 0, "p": 2, "divisor": 1, "fused": False}
+    radii, stop = np.full(len(queries), np.inf), np.zeros(1, np.int32)
+    (_, _, rows), left = screen.search(metric, queries, 5, radii, stop)
+    assert left[np.linalg.norm(queries, axis=1) > radius].all()
+    assert not left.all()
+    assert_array_equal(rows.reshape(-1, 5), nearest(all_distances(queries[~left], points), 5)[1])
+
+
+def test_far_clusters_get_screens_of_their_own():
+    points, queries = draw("clusters", 4000, 150, 8)
+    queries[-1] *= -50
+    model = NearestNeighbors(algorithm="brute", n_jobs=1).fit(points)
+    assert_exact(model, queries, all_distances(queries, points), 5)
