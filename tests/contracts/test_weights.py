@@ -33,7 +33,9 @@ def test_an_integer_weight_is_a_repeated_row_unless_rows_are_drawn(cls):
     counts = np.random.default_rng(1).integers(0, 4, len(y))
     # Neighbours are counted by row, which makes no difference to the nearest one.
     weighted = make(cls, bootstrap=False, n_neighbors=1).fit(X, y, sample_weight=counts)
-    repeated = make(cls, bootstrap=False, n_neighbors=1).fit(X.repeat(counts, axis=0), y.repeat(counts))
+    repeated = make(cls, bootstrap=False, n_neighbors=1).fit(
+        X.repeat(counts, axis=0), y.repeat(counts)
+    )
     assert_close(outputs(weighted, queries), outputs(repeated, queries))
 
 
