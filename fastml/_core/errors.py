@@ -1,6 +1,8 @@
 """Errors and warnings that scikit-learn's handlers recognise, without importing it."""
 
 import sys
+import traceback
+import warnings
 from functools import cache
 from typing import Any, TypeVar, cast
 
@@ -17,6 +19,16 @@ class InvalidParameterError(ValueError, TypeError):
 
 class DataConversionWarning(UserWarning):
     """Input was reshaped or converted in a way that the caller may not expect."""
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the line that called into fastml, however deep inside it this call is."""
+    level = 1
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        if frame.f_globals.get("__name__", "").partition(".")[0] != "fastml":
+            break
+        level += 1
+    warnings.warn(message, category, stacklevel=level)
 
 
 def not_fitted_class() -> type[NotFittedError]:

@@ -1,6 +1,5 @@
 """The columns that a model was fitted on, and how a table is read against them."""
 
-import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar, get_args
@@ -8,6 +7,7 @@ from typing import Any, TypeVar, get_args
 import numpy as np
 
 from fastml._core.column import Column, learn_column
+from fastml._core.errors import warn
 from fastml._core.frames import open_source
 from fastml._core.sources import NUMBER_TYPES, Source
 from fastml._core.table import Table, TableSource
@@ -183,8 +183,7 @@ class Schema:
             f"{quote(coded.values[np.unique(coded.codes[coded.codes >= 0])])}"
             for index, coded in unseen.items()
         )
-        message = f"Categories not seen in fit are taken as unknown: {found}."
-        warnings.warn(message, UserWarning, stacklevel=6)
+        warn(f"Categories not seen in fit are taken as unknown: {found}.")
 
 
 class Columns:

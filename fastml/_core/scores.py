@@ -1,10 +1,11 @@
 """The scores behind the estimators' `score` methods, on arrays that are already checked."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from fastml._core.errors import warn
 
 Floats = NDArray[np.float64]
 
@@ -29,7 +30,7 @@ def r_squared(targets: Floats, predicted: Floats, weights: Floats | None) -> flo
         present = weights > 0
         targets, predicted, weights = targets[present], predicted[present], weights[present]
     if len(targets) < 2:
-        warnings.warn("R^2 is not defined for fewer than two rows.", stacklevel=3)
+        warn("R^2 is not defined for fewer than two rows.")
         return float("nan")
     errors = targets - predicted
     spread = np.ptp(targets)

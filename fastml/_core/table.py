@@ -90,7 +90,7 @@ class Table:
         return Table(self.schema, data, n_rows, unseen).with_levels_of(None)
 
     def with_levels_of(self, mask: Array | None) -> "Table":
-        """Keep only the levels of the rows in `mask`, or of all. Other rows' categories are gaps."""
+        """Keep the levels of the rows in `mask`, or of all. Other rows' categories become gaps."""
         categorical = {j: c for j, c in self.schema.special.items() if c.is_categorical}
         if not categorical:
             return self

@@ -1,12 +1,11 @@
 """Arguments that hold one value a row: labels, targets and weights."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastml._core.errors import conversion_warning_class
+from fastml._core.errors import conversion_warning_class, warn
 from fastml._core.frames import open_source, open_vector
 from fastml._core.text import odd_values
 from fastml._core.values import (
@@ -76,4 +75,4 @@ def _require_shape(shape: tuple[int, ...], n_rows: int, name: str) -> None:
             f"A column-vector {name} was passed when a 1d array was expected. "
             f"Its shape is {shape}, and its only column is used."
         )
-        warnings.warn(message, conversion_warning_class(), stacklevel=6)
+        warn(message, conversion_warning_class())
