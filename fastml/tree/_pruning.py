@@ -47,7 +47,7 @@ def prune(tree: Tree, alpha: float, job: Job) -> Tree:
 
 def cut(tree: Tree, cuts: NDArray[np.int64]) -> Tree:
     """Return the tree with each of the nodes `cuts` made a leaf."""
-    ends = cuts + 2 * tree.sum_leaves(np.ones(tree.n_leaves))[cuts].astype(np.int64) - 1
+    ends = tree.subtree_ends()[cuts]
     size = tree.node_count + 1
     cuts_above = (np.bincount(cuts + 1, None, size) - np.bincount(ends, None, size)).cumsum()[:-1]
     kept = np.flatnonzero(cuts_above == 0)

@@ -174,6 +174,11 @@ class Tree:
         sum_up(self.nodes["right"], sums.reshape(self.node_count, -1))
         return sums
 
+    def subtree_ends(self) -> Indices:
+        """Return for each node the index that follows the last node of its subtree."""
+        n_leaves = self.sum_leaves(np.ones(self.n_leaves)).astype(np.intp)
+        return np.arange(self.node_count) + 2 * n_leaves - 1
+
     def node_values(self) -> Floats:
         """Return each node's class shares, or its mean target, as a row."""
         is_leaf = self.is_leaf

@@ -1,0 +1,245 @@
+"""Write a tree in Graphviz's DOT language."""
+
+import colorsys
+import html
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, TextIO
+
+import numpy as np
+
+from fastml._core.parameters import Boolean, Choice, Instance, Integer, Satisfies
+from fastml.tree._classes import DecisionTree
+from fastml.tree._names import check_export, column_namer, name_classes
+from fastml.tree._outline import Outline, Stop, rounded, visible
+from fastml.tree._structure import Floats
+
+_SWITCHES = (
+    "filled",
+    "leaves_parallel",
+    "impurity",
+    "node_ids",
+    "proportion",
+    "rotate",
+    "rounded",
+    "special_characters",
+    "show_missing",
+)
+_RULES = {
+    "out_file": Satisfies(lambda file: hasattr(file, "write"), "an open file")
+    | Satisfies(lambda path: isinstance(path, str | os.PathLike), "a path")
+    | Choice(None),
+    "max_depth": Integer(0) | Choice(None),
+    "label": Choice("all", "root", "none"),
+    "precision": Integer(0),
+    "fontname": Instance(str),
+} | dict.fromkeys(_SWITCHES, Boolean())
+
+_FIRST_HUE = 25 / 360  # orange
+_SATURATION, _BRIGHTNESS = 0.75, 0.9
+_CUT_OFF_COLOUR = "#C0C0C0"
+
+
+def export_graphviz(
+    decision_tree: DecisionTree,
+    out_file: str | os.PathLike[str] | TextIO | None = None,
+    *,
+    max_depth: int | None = None,
+    feature_names: Any = None,
+    class_names: Any = None,
+    label: str = "all",
+    filled: bool = False,
+    leaves_parallel: bool = False,
+    impurity: bool = True,
+    node_ids: bool = False,
+    proportion: bool = False,
+    rotate: bool = False,
+    rounded: bool = False,
+    special_characters: bool = False,
+    precision: int = 3,
+    fontname: str = "helvetica",
+    show_missing: bool = False,
+) -> str | None:
+    """Describe a fitted tree to Graphviz, which draws it: `dot -Tpng tree.dot -o tree.png`.
+
+    A row takes a split's first arrow if it meets the condition in the box.
+
+    Parameters
+    ----------
+    decision_tree : DecisionTreeClassifier or DecisionTreeRegressor
+    out_file : path or open text file, optional
+        Where to write. Without it, the text is returned.
+    max_depth : int or None, default=None
+        The depth of the last nodes to show; the root's is 0.
+    feature_names : list of str, optional
+        Names to use instead of those seen in `fit`.
+    class_names : list of str or bool, optional
+        Names to use instead of `classes_`, in its order. True gives positions, and False nothing.
+    label : {"all", "root", "none"}, default="all"
+        Which boxes say what their numbers are.
+    filled : bool, default=False
+        Whether to colour each box by its leading class and its lead, or by its mean target.
+    leaves_parallel : bool, default=False
+        Whether to line up all the leaves.
+    impurity : bool, default=True
+        Whether to show each node's impurity.
+    node_ids : bool, default=False
+        Whether to show each node's index in `tree_`.
+    proportion : bool, default=False
+        Whether to show rows and classes as shares, not totals.
+    rotate : bool, default=False
+        Whether the tree grows to the right, not down.
+    rounded : bool, default=False
+        Whether boxes have round corners.
+    special_characters : bool, default=False
+        Whether to use subscripts and the sign for "at most", which PostScript may lack.
+    precision : int, default=3
+        The digits after the point. A number gets more where so few would misstate it.
+    fontname : str, default="helvetica"
+    show_missing : bool, default=False
+        Whether every split says where gaps go. Otherwise nothing is said of a column whose gaps
+        always follow the heavier branch.
+
+    Examples
+    --------
+    >>> from fastml.tree import DecisionTreeRegressor, export_graphviz
+    >>> tree = DecisionTreeRegressor().fit([[1], [2]], [5, 9])
+    >>> print(export_graphviz(tree, feature_names=["age"], impurity=False).splitlines()[3])
+    0 [label="age <= 1.5\\nsamples = 2\\nvalue = 7.0"] ;
+    """
+    options = dict(locals())
+    check_export("export_graphviz", _RULES, options)
+    text = "\n".join(_Drawing(decision_tree, options).lines())
+    if out_file is None:
+        return text
+    if isinstance(out_file, str | os.PathLike):
+        Path(out_file).write_text(text, "utf-8")
+    else:
+        out_file.write(text)
+    return None
+
+
+class _Drawing:
+    """One tree under one set of `export_graphviz`'s options."""
+
+    def __init__(self, model: DecisionTree, options: dict[str, Any]) -> None:
+        self._tree, self._criterion, self._options = model.tree_, model.criterion, options
+        self._is_html = options["special_characters"]
+        subscript = "<SUB>{}</SUB>" if self._is_html else "[{}]"
+        given = options["class_names"]
+        if isinstance(given, bool | np.bool_):
+            count = self._tree.class_count if given else 0
+            self._classes = [f"y{subscript.format(index)}" for index in range(count)]
+        else:
+            self._classes = [self._escape(name) for name in name_classes(model, given)]
+        self._outline = Outline(
+            self._tree,
+            options["max_depth"],
+            name=column_namer(model, options["feature_names"], self._escape, f"x{subscript}"),
+            number=repr,
+            decimals=options["precision"],
+            show_missing=options["show_missing"],
+        )
+
+    def lines(self) -> Iterator[str]:
+        options, ranks = self._options, defaultdict[int | None, list[str]](list)
+        colours = self._colours() if options["filled"] else None
+        yield from self._preamble()
+        for stop in self._outline:
+            is_shown = options["max_depth"] is None or stop.depth <= options["max_depth"]
+            box = self._label(stop) if is_shown else '"(...)"'
+            if colours is not None:
+                box += f', fillcolor="{_hex(colours[stop.node]) if is_shown else _CUT_OFF_COLOUR}"'
+            yield f"{stop.node} [label={box}] ;"
+            if stop.depth:
+                caption = self._caption(stop.node == 1) if stop.depth == 1 else ""
+                yield f"{stop.parent} -> {stop.node}{caption} ;"
+            ranks[stop.depth if stop.branches else None].append(str(stop.node))
+        if options["leaves_parallel"]:
+            for depth in sorted(ranks, key=lambda depth: depth is None):
+                yield f"{{rank=same ; {'; '.join(ranks[depth])}}} ;"
+        yield "}"
+
+    def _preamble(self) -> Iterator[str]:
+        options = self._options
+        font = f'fontname="{_in_quotes(visible(options["fontname"]))}"'
+        styles = ", ".join(style for style in ("filled", "rounded") if options[style])
+        style = f'style="{styles}", color="black", ' if styles else ""
+        yield "digraph Tree {"
+        yield f"node [shape=box, {style}{font}] ;"
+        if options["leaves_parallel"]:
+            yield "graph [ranksep=equally, splines=polyline] ;"
+        yield f"edge [{font}] ;"
+        if options["rotate"]:
+            yield "rankdir=LR ;"
+
+    def _caption(self, is_first: bool) -> str:
+        angle = 45 if is_first != self._options["rotate"] else -45
+        return f' [labeldistance=2.5, labelangle={angle}, headlabel="{is_first}"]'
+
+    def _label(self, stop: Stop) -> str:
+        is_titled = {"all": True, "root": not stop.depth, "none": False}[self._options["label"]]
+        rows = [title + text if is_titled else text for title, text in self._facts(stop)]
+        return f"<{'<br/>'.join(rows)}>" if self._is_html else '"' + r"\n".join(rows) + '"'
+
+    def _facts(self, stop: Stop) -> Iterator[tuple[str, str]]:
+        """Yield each row of a node's box, as its title and its text."""
+        tree, node, options = self._tree, stop.node, self._options
+        if options["node_ids"]:
+            yield "node ", f"&#35;{node}" if self._is_html else f"#{node}"
+        if stop.branches:
+            subject, relation, value = stop.branches[node + 1]
+            relation = relation.replace("<=", "&le;") if self._is_html else relation
+            yield "", f"{subject} {relation} {self._escape(value)}"
+        if options["impurity"]:
+            yield f"{self._criterion} = ", self._number(tree.impurity[node])
+        n_rows, n_all = tree.n_node_samples[node], tree.n_node_samples[0]
+        yield "samples = ", f"{n_rows / n_all:.1%}" if options["proportion"] else str(n_rows)
+        yield "value = ", self._value(node)
+        if self._classes:
+            yield "class = ", self._classes[tree.value[node].argmax()]
+
+    def _value(self, node: int) -> str:
+        value = self._tree.value[node, 0]
+        if not self._tree.class_count:
+            return self._number(value[0])
+        if self._options["proportion"]:
+            texts = [self._number(share) for share in value]
+        else:
+            texts = [self._number(w) for w in value * self._tree.weighted_n_node_samples[node]]
+            if all(text.endswith(".0") for text in texts):
+                texts = [text.removesuffix(".0") for text in texts]
+        return f"[{', '.join(texts)}]"
+
+    def _number(self, value: float) -> str:
+        return repr(rounded(value, self._options["precision"]))
+
+    def _colours(self) -> Floats:
+        """Return each node's red, green and blue: its class's hue, paler for a smaller lead."""
+        values = self._tree.value[:, 0]
+        if self._tree.class_count:
+            second, first = np.sort(np.pad(values, [(0, 0), (1, 0)]))[:, -2:].T
+            strengths = (first - second) / (1 - second)
+        else:
+            strengths = (values[:, 0] - values.min()) / (np.ptp(values) or 1)
+        hues = (_FIRST_HUE + np.arange(values.shape[1]) / values.shape[1]) % 1
+        palette = np.array([colorsys.hsv_to_rgb(hue, _SATURATION, _BRIGHTNESS) for hue in hues])
+        return np.asarray(1 - strengths[:, None] * (1 - palette[values.argmax(axis=1)]))
+
+    def _escape(self, text: str) -> str:
+        """Make the user's text plain text in a label. Its line breaks stay line breaks."""
+        rows = [visible(row) for row in text.split("\n")]
+        # Graphviz reads entities and backslashes in both kinds of label.
+        if self._is_html:
+            return "<br/>".join(html.escape(row).replace("\\", "\\\\") for row in rows)
+        return r"\n".join(_in_quotes(row).replace("&", "&amp;") for row in rows)
+
+
+def _in_quotes(text: str) -> str:
+    return text.replace("\\", "\\\\").replace('"', '\\"')
+
+
+def _hex(colour: Floats) -> str:
+    return "#" + bytes(round(255 * part) for part in colour.tolist()).hex()

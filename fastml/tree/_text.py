@@ -1,0 +1,95 @@
+"""Write a tree as indented text."""
+
+from typing import Any
+
+from fastml._core.parameters import Boolean, Choice, Integer
+from fastml.tree._classes import DecisionTree
+from fastml.tree._names import check_export, column_namer, name_classes
+from fastml.tree._outline import Condition, Outline, rounded, visible
+
+_RULES = {
+    "max_depth": Integer(0) | Choice(None),
+    "spacing": Integer(1),
+    "decimals": Integer(0),
+    "show_weights": Boolean(),
+    "show_missing": Boolean(),
+}
+
+
+def export_text(
+    decision_tree: DecisionTree,
+    *,
+    feature_names: Any = None,
+    class_names: Any = None,
+    max_depth: int | None = 10,
+    spacing: int = 3,
+    decimals: int = 2,
+    show_weights: bool = False,
+    show_missing: bool = False,
+) -> str:
+    """Return a fitted tree as text, with a line for each branch and each leaf.
+
+    Parameters
+    ----------
+    decision_tree : DecisionTreeClassifier or DecisionTreeRegressor
+    feature_names, class_names : list of str, optional
+        Names to use instead of those seen in `fit`. Classes are in the order of `classes_`.
+    max_depth : int or None, default=10
+        The depth of the last splits to show; the root's is 0.
+    spacing : int, default=3
+        The width of each level's indent.
+    decimals : int, default=2
+        The digits after the point. A number gets more where so few would misstate it.
+    show_weights : bool, default=False
+        Whether a classifier's leaves show the weight of each class.
+    show_missing : bool, default=False
+        Whether every split says where gaps go. Otherwise nothing is said of a column whose gaps
+        always follow the heavier branch.
+
+    Examples
+    --------
+    >>> from fastml.tree import DecisionTreeClassifier, export_text
+    >>> tree = DecisionTreeClassifier().fit([["red"], ["green"], ["amber"]], ["stop", "go", "stop"])
+    >>> print(export_text(tree, feature_names=["light"]), end="")
+    |--- light in {amber, red}
+    |   |--- class: stop
+    |--- light = green
+    |   |--- class: go
+    """
+    check_export("export_text", _RULES, locals())
+    tree, classes = decision_tree.tree_, name_classes(decision_tree, class_names)
+    depths, ends = tree.compute_node_depths(), tree.subtree_ends()
+
+    def padded(number: float) -> str:
+        text = f"{number:.{decimals}f}"
+        return text if float(text) == number and abs(number) < 1e16 else repr(number)
+
+    def listed(numbers: Any) -> str:
+        return f"[{', '.join(padded(rounded(number, decimals)) for number in numbers)}]"
+
+    def ending(node: int) -> str:
+        if ends[node] > node + 1:
+            height = depths[node : ends[node]].max() - depths[node] + 1
+            return f"truncated branch of depth {height}"
+        value = tree.value[node, 0]
+        if not classes:
+            return f"value: {listed(value)}"
+        verdict = f"class: {visible(classes[value.argmax()])}"
+        weight = tree.weighted_n_node_samples[node]
+        return f"weights: {listed(value * weight)} {verdict}" if show_weights else verdict
+
+    def line(depth: int, text: str) -> str:
+        return f"{('|' + ' ' * spacing) * depth}|{'-' * spacing} {text}\n"
+
+    name = column_namer(decision_tree, feature_names, visible, "feature_{}")
+    lines, conditions = [], dict[int, Condition]()
+    for node, depth, _, branches in Outline(
+        tree, max_depth, name=name, number=padded, decimals=decimals, show_missing=show_missing
+    ):
+        conditions |= branches
+        if depth:
+            subject, relation, value = conditions.pop(node)
+            lines.append(line(depth - 1, f"{subject} {relation.replace('>', '> ')} {value}"))
+        if not branches:
+            lines.append(line(depth, ending(node)))
+    return "".join(lines)
