@@ -4,6 +4,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+def list_by_leaf(
+    leaves: NDArray[np.int64],
+    targets: NDArray[np.float64],
+    weights: NDArray[np.float64],
+    n_nodes: int,
+) -> NDArray[np.float64]: ...
+
 class LeafMixer:
     def __init__(self, trees: Iterable[tuple[NDArray[Any], ...]]) -> None: ...
     def find_quantiles(

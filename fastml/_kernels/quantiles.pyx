@@ -11,6 +11,8 @@ from libcpp.vector cimport vector
 
 from fastml._kernels.simd cimport RELAXED, atomic_load
 
+import numpy as np
+
 cdef struct Leaves:  # of one tree
     const int32_t* starts  # for each node, and one more
     const double* targets
@@ -22,6 +24,33 @@ cdef struct Stretch:  # the part of a leaf that may still hold the answer
     int64_t count
     double before  # the leaf's share ahead of the stretch
     int64_t n_below, n_through  # targets under the pivot, and up to it
+
+
+def list_by_leaf(
+    const int64_t[::1] leaves, const double[::1] targets, const double[::1] weights,
+    int64_t n_nodes,
+):
+    """Group rows by leaf, keeping their order. Return two rows: `targets` and `reached`."""
+    result = np.empty((2, leaves.shape[0]))
+    cdef double[:, ::1] listed = result
+    cdef vector[int32_t] places = vector[int32_t](n_nodes + 1)
+    cdef int64_t row, node, place, start = 0
+    with nogil:
+        for row in range(leaves.shape[0]):
+            places[leaves[row] + 1] += 1
+        for node in range(n_nodes):
+            places[node + 1] += places[node]
+        for row in range(leaves.shape[0]):
+            place = places[leaves[row]]
+            places[leaves[row]] += 1
+            listed[0, place], listed[1, place] = targets[row], weights[row]
+        for node in range(n_nodes):  # each place has moved on to the end of its leaf
+            for place in range(start + 1, places[node]):
+                listed[1, place] += listed[1, place - 1]
+            for place in range(start, places[node]):
+                listed[1, place] /= listed[1, places[node] - 1]
+            start = places[node]
+    return result
 
 
 cdef inline double _share(const Stretch* stretch, int64_t count) noexcept nogil:
@@ -106,9 +135,9 @@ cdef class LeafMixer:
                         of_tree.starts[leaves[row, tree] + 1] - start, 0, 0, 0,
                     )
                 for level in range(levels.shape[0]):
+                    if atomic_load(&stop[0], RELAXED):
+                        break
                     stretches = whole
                     # A share that reaches the level but for rounding has reached it.
                     wanted = n_trees * levels[level] * (1 - 1e-12 if levels[level] < 1 else 2)
                     quantiles[row, level] = _select(stretches.data(), n_trees, wanted)
-                if atomic_load(&stop[0], RELAXED):
-                    break

@@ -60,13 +60,15 @@ cdef class RowSampler:
         cdef uint64_t n_slots = self.slots.size() or self.n_rows
         cdef const Slot* slots = <Slot*>NULL if self.slots.empty() else self.slots.data()
         cdef uint128 point
+        cdef double fraction
         cdef int64_t i, row
         with nogil:
             for i in range(n_draws):
                 point = <uint128>next_random(&seed) * n_slots
                 row = <int64_t>(point >> 64)
                 if slots:  # the fraction that is left over decides within the slot
-                    row = slots[row].rows[(<uint64_t>point >> 11) * 2.0**-53 >= slots[row].own_share]
+                    fraction = (<uint64_t>point >> 11) * 2.0**-53
+                    row = slots[row].rows[fraction >= slots[row].own_share]
                 counts[row] += 1
                 if not i & 0xFFFF and atomic_load(&stop[0], RELAXED):
                     break

@@ -1,7 +1,6 @@
 """What the two forests share: growing the members, warm starts and out-of-bag scores."""
 
 import sys
-import warnings
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
@@ -9,23 +8,23 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from fastml._core.errors import warn
 from fastml._core.estimator import fitting
+from fastml._core.memory import require_memory
 from fastml._core.parameters import Boolean, Choice, Integer, Real, Rule, Satisfies
 from fastml._core.random import draw_seeds
 from fastml._core.threads import Job
 from fastml._core.weights import Weights
-from fastml.ensemble._bootstrap import MAX_DRAWS, Bootstrap, Draw
+from fastml.ensemble._bootstrap import Draw, Drawer, Sampling, count_draws, digest
 from fastml.ensemble._out_of_bag import call_metric, predict_out_of_bag
 from fastml.ensemble._quantiles import list_leaf_targets
-from fastml.tree._base import Examples, TreeModel, is_count
+from fastml.tree._base import Examples, TreeModel
 from fastml.tree._classes import DecisionTree
 from fastml.tree._descent import Descent
 from fastml.tree._growing import Training, growing_cost
 from fastml.tree._structure import Floats, Tree
 
 MAX_TREES = 10**6
-
-_FEW_DRAWS = 10
 
 _FOREST_PARAMETERS = """\
 n_estimators : int, default=100
@@ -48,7 +47,7 @@ verbose : int, default=0
 class Origin(NamedTuple):
     """What a forest notes on each of its trees, so that it stays with the tree."""
 
-    draw: Draw | int  # the tree's rows; a count if it took them all
+    draw: Draw
     leaf_targets: Floats | None
 
 
@@ -66,6 +65,7 @@ class Forest(TreeModel):
     }
     _shared_parameters = _FOREST_PARAMETERS + TreeModel._shared_parameters
     _member_class: ClassVar[type[DecisionTree]]
+    _default_metric: Callable[[Any, Any, Weights | None], float]
 
     estimator_params = (
         "criterion",
@@ -112,14 +112,17 @@ class Forest(TreeModel):
             raise ValueError(f"{name} needs bootstrap=True: without it every tree has every row.")
         schema = self._continued.schema_ if self._continued else None
         examples = self._learn_examples(X, y, sample_weight, schema)
-        self._keep_previous_members()
-        self.estimator_ = self.estimator
-        self._grow_members(examples)
+        sampling = self._plan_sampling(examples)
+        self.estimator_, self.estimators_ = self.estimator, self._kept_members()
+        if self.oob_score and not all(sampling.covers(draw.sampling) for draw in self._draws()):
+            raise ValueError(
+                "oob_score needs every tree to have been drawn from these rows, but this warm "
+                "start adds to trees that were not."
+            )
+        self.estimators_ += self._grow_members(examples, sampling)
         if self.oob_score:
             self._score_out_of_bag(examples)
-        for draw, _ in self._origins():
-            if isinstance(draw, Draw):
-                draw.bootstrap.drop_sampler()
+        _ = self._descent  # now, so that predicting changes nothing
         return self
 
     @property
@@ -131,11 +134,10 @@ class Forest(TreeModel):
     def estimators_samples_(self) -> list[NDArray[np.intp]]:
         """The rows that each tree drew, in order, each as often as it was drawn."""
         self._check_fitted()
-        never = np.zeros(1, np.int32)
-        return [
-            np.arange(draw) if isinstance(draw, int) else _repeat_rows(draw.counts(never))
-            for draw, _ in self._origins()
-        ]
+        drawer = Drawer(draws := self._draws())
+        require_memory(8 * drawer.n_draws, "the rows of every tree")
+        with Job(self.n_jobs, cost=drawer.cost, label="Redrawing rows") as job:
+            return job.map(lambda draw: drawer.rows(draw, job), draws)
 
     def apply(self, X: Any) -> NDArray[np.int64]:
         """Return the leaf that each row reaches in each tree, with shape (n_rows, n_trees)."""
@@ -143,7 +145,7 @@ class Forest(TreeModel):
         return self._descent.leaves(table, self.n_jobs)
 
     def decision_path(self, X: Any) -> tuple[Any, NDArray[np.intp]]:
-        """Return a CSR matrix that marks the nodes each row passes, and where each tree's start."""
+        """Return a CSR matrix that marks each row's nodes, and each tree's first column in it."""
         from scipy.sparse import hstack
 
         leaves, trees = self.apply(X), self._trees()
@@ -163,65 +165,81 @@ class Forest(TreeModel):
         return [member.tree_ for member in self.estimators_]
 
     def _origins(self) -> list[Origin]:
-        return [member._origin for member in self.estimators_]
+        origins = [member._origin for member in self.estimators_]
+        if None in origins:
+            raise ValueError(
+                f"estimators_[{origins.index(None)}] was fitted on its own, so the forest does not "
+                "know its rows."
+            )
+        return origins
+
+    def _draws(self) -> list[Draw]:
+        return [origin.draw for origin in self._origins()]
 
     @property
     def _keeps_targets(self) -> bool:
         return False
 
     @property
-    def _descent(self) -> Descent:  # type: ignore[override]
+    def _descent(self) -> Descent:
         # People trim and join forests by editing `estimators_`.
-        if self._walked[0] != self.estimators_:
+        if self._walked[0] != self._trees():
             for name in self._cached_names():
                 vars(self).pop(name, None)
         return self._walked[1]
 
     @cached_property
-    def _walked(self) -> tuple[list[DecisionTree], Descent]:
+    def _walked(self) -> tuple[list[Tree], Descent]:
         self._check_trees()
-        return list(self.estimators_), Descent(self._trees())
+        return self._trees(), Descent(self._trees())
 
     @property
     def _continued(self) -> Self | None:
         """The earlier fit that this one adds to, if any."""
         return self._previous if self.warm_start else None
 
-    def _keep_previous_members(self) -> None:
-        self.estimators_ = []
-        if (previous := self._continued) is None:
-            return
-        n_kept = len(previous.estimators_)
-        if self.n_estimators < n_kept:
+    def _kept_members(self) -> list[DecisionTree]:
+        kept = list(self._continued.estimators_) if self._continued else []
+        if self.n_estimators < len(kept):
             raise ValueError(
                 f"With warm_start=True, n_estimators={self.n_estimators} must be at least the "
-                f"{n_kept} trees that the forest already has."
+                f"{len(kept)} trees that the forest already has."
             )
-        if self.n_estimators == n_kept:
-            warnings.warn(
-                "With warm_start=True, fit adds no trees unless n_estimators rises.",
-                UserWarning,
-                stacklevel=4,
-            )
-        self.estimators_ = list(previous.estimators_)
+        if self.n_estimators == len(kept):
+            warn("With warm_start=True, fit adds no trees unless n_estimators rises.")
+        return kept
 
-    def _grow_members(self, examples: Examples) -> None:
-        table, settings = examples.table, self._settings(examples, ties_by_seed=True)
-        targets, n_kept = examples.targets, len(self.estimators_)
-        seeds = (
-            draw_seeds(self.random_state, 2 * self.n_estimators).reshape(-1, 2).tolist()[n_kept:]
-        )
-        bootstrap = self._make_bootstrap(examples) if self.bootstrap else None
+    def _plan_sampling(self, examples: Examples) -> Sampling:
+        n_rows, targets = examples.table.n_rows, digest(examples.targets)
+        if not self.bootstrap:
+            return Sampling(n_rows, targets, None, None)
+        weights = None if examples.weights is None else examples.weights.copy()
+        return Sampling(n_rows, targets, count_draws(self.max_samples, examples), weights)
+
+    def _new_seeds(self) -> list[list[int]]:
+        """Return a seed for the rows and one for the columns of each tree that is still to grow."""
+        # If `estimators_` was trimmed, the seeds in use need not be the first ones.
+        used = {member._origin.draw.seed for member in self.estimators_ if member._origin}
+        seeds = draw_seeds(self.random_state, 2 * self.n_estimators).reshape(-1, 2).tolist()
+        unused = [pair for pair in seeds if pair[0] not in used]
+        return unused[: self.n_estimators - len(self.estimators_)]
+
+    def _grow_members(self, examples: Examples, sampling: Sampling) -> list[DecisionTree]:
+        table, targets = examples.table, examples.targets
+        settings, seeds = self._settings(examples, ties_by_seed=True), self._new_seeds()
+        draws = [Draw(sampling, row_seed) for row_seed, _ in seeds]
+        drawer, n_kept = Drawer(draws), len(self.estimators_)
         params = {name: getattr(self, name) for name in self.estimator_params}
-        cost = growing_cost(table, settings, len(seeds))
-        with Job(self.n_jobs, cost=cost, label="Growing trees", total=len(seeds)) as job:
+        cost = growing_cost(table, settings, len(draws)) + drawer.cost
+        with Job(self.n_jobs, cost=cost, label="Growing trees", total=len(draws)) as job:
             training = Training(table, targets, examples.n_classes, settings, job)
             by_target = job.map(np.argsort, [targets])[0] if self._keeps_targets else None
 
             def grow(index: int) -> DecisionTree:
-                row_seed, column_seed = seeds[index]
-                draw = table.n_rows if bootstrap is None else Draw(bootstrap, row_seed)
-                weights = self._member_weights(examples, draw, job)
+                draw, column_seed = draws[index], seeds[index][1]
+                weights = examples.weights
+                if self.bootstrap:
+                    weights = self._weigh_drawn_rows(drawer.counts(draw, job), targets)
                 tree = training.grow_alone(weights, column_seed, are_drawn=self.bootstrap)
                 leaf_targets = None
                 if by_target is not None:
@@ -233,47 +251,13 @@ class Forest(TreeModel):
                     sys.stderr.write(f"Grew tree {n_kept + index + 1} of {self.n_estimators}\n")
                 return member
 
-            self.estimators_ += job.map(grow, range(len(seeds)))
+            return job.map(grow, range(len(draws)))
 
-    def _make_bootstrap(self, examples: Examples) -> Bootstrap:
-        wanted, weights = self.max_samples, examples.weights
-        if wanted is None or is_count(wanted):
-            n_draws = int(wanted or examples.n_present)
-        else:
-            total = examples.n_present if weights is None else float(weights.sum())
-            n_draws = max(1, int(min(wanted * total, 2 * MAX_DRAWS)))
-            if n_draws < min(_FEW_DRAWS, int(wanted * examples.n_present)):
-                warnings.warn(
-                    f"max_samples={wanted} is a share of the total weight, {total:g}, so each tree "
-                    f"draws only {n_draws} rows. Give max_samples as a count instead.",
-                    UserWarning,
-                    stacklevel=5,
-                )
-        if n_draws > MAX_DRAWS:
-            raise ValueError(
-                f"max_samples={wanted} asks each tree to draw more than {MAX_DRAWS:,} rows. "
-                "A float is a share of the total weight; give a count instead."
-            )
-        return Bootstrap(examples.table.n_rows, n_draws, weights)
-
-    def _member_weights(self, examples: Examples, draw: Draw | int, job: Job) -> Weights | None:
-        if isinstance(draw, int):
-            return examples.weights
-        counts = draw.counts(job.stop)
-        job.raise_if_stopped()
+    def _weigh_drawn_rows(self, counts: Weights, targets: NDArray[Any]) -> Weights:
         return counts
 
     def _score_out_of_bag(self, examples: Examples) -> None:
-        n_rows = examples.table.n_rows
-        draws = [
-            d for d, _ in self._origins() if isinstance(d, Draw) and d.bootstrap.n_rows == n_rows
-        ]
-        if len(draws) != len(self.estimators_):
-            raise ValueError(
-                "oob_score needs every tree to have been drawn from these rows, but this warm "
-                "start adds to trees that were not."
-            )
-        values = predict_out_of_bag(self._trees(), draws, examples, self.n_jobs)
+        values = predict_out_of_bag(self._trees(), self._draws(), examples, self.n_jobs)
         scored = np.flatnonzero(~np.isnan(values[:, 0]))
         weights = None if examples.sample_weights is None else examples.sample_weights[scored]
         truth, predicted = self._keep_out_of_bag(values, examples.targets, scored)
@@ -289,11 +273,3 @@ class Forest(TreeModel):
     ) -> tuple[NDArray[Any], NDArray[Any]]:
         """Store the out-of-bag values; return the truth and the predictions for rows `scored`."""
         raise NotImplementedError
-
-    @staticmethod
-    def _default_metric(truth: Any, predicted: Any, weights: Weights | None) -> float:
-        raise NotImplementedError
-
-
-def _repeat_rows(counts: Weights) -> NDArray[np.intp]:
-    return np.arange(len(counts)).repeat(counts.astype(np.intp))

@@ -1,51 +1,103 @@
-"""Which rows each member of an ensemble is trained on."""
+"""Which rows each member of an ensemble is trained on.
 
-from functools import cached_property
+A member keeps only a seed, and its rows are drawn again whenever they are needed.
+"""
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fastml._core.errors import warn
+from fastml._core.threads import Job
 from fastml._core.weights import Weights
 from fastml._kernels.resample import RowSampler
+from fastml.tree._base import Examples, is_count
 
-# A draw takes nanoseconds, so more than this would keep each member waiting for minutes.
+# More than this would keep each member waiting for minutes.
 MAX_DRAWS = 2**33
 
+_SECONDS_A_DRAW = 5e-9
+# Weights scaled to a small sum leave a share of them almost no rows, which is seldom meant.
+_FEW_DRAWS = 100
 
-class Bootstrap:
+
+@dataclass(frozen=True, eq=False)
+class Sampling:
     """`n_draws` of `n_rows` rows, with replacement, with chances in proportion to `weights`."""
 
-    def __init__(self, n_rows: int, n_draws: int, weights: Weights | None) -> None:
-        self.n_rows, self.n_draws = n_rows, n_draws
-        self.weights = None if weights is None else weights.copy()
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {"n_rows": self.n_rows, "n_draws": self.n_draws, "weights": self.weights}
+    n_rows: int
+    targets_digest: int
+    n_draws: int | None  # None takes every row once
+    weights: Weights | None
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         weights = self.weights
-        if not (self.n_rows > 0 and 0 < self.n_draws <= MAX_DRAWS) or not (
+        if not (self.n_rows > 0 and 0 <= (self.n_draws or 0) <= MAX_DRAWS) or not (
             weights is None or (weights.shape == (self.n_rows,) and (weights > 0).any())
         ):
             raise ValueError("The ensemble is damaged: its bootstrap cannot draw any rows.")
 
-    @cached_property
-    def sampler(self) -> RowSampler:
-        return RowSampler(self.n_rows, self.weights)
-
-    def drop_sampler(self) -> None:
-        """Free the sampler's table, which a fitted model seldom needs again."""
-        vars(self).pop("sampler", None)
+    def covers(self, other: "Sampling") -> bool:
+        """Say whether `other` draws from the same rows, as far as their targets can tell."""
+        same_rows = (self.n_rows, self.targets_digest) == (other.n_rows, other.targets_digest)
+        return same_rows and other.n_draws is not None
 
 
 class Draw(NamedTuple):
-    """One member's rows, which are drawn again whenever they are needed."""
+    """One member's rows."""
 
-    bootstrap: Bootstrap
+    sampling: Sampling
     seed: int
 
-    def counts(self, stop: NDArray[np.int32]) -> Weights:
+
+class Drawer:
+    """Makes some draws, on any number of threads, with one sampler for all that can share it."""
+
+    def __init__(self, draws: Sequence[Draw]) -> None:
+        samplings = [draw.sampling for draw in draws]
+        self._samplers = {one: RowSampler(one.n_rows, one.weights) for one in set(samplings)}
+        self.n_draws = sum(one.n_draws or one.n_rows for one in samplings)
+        self.cost = sum(max(one.n_draws or 0, one.n_rows) for one in samplings) * _SECONDS_A_DRAW
+
+    def counts(self, draw: Draw, job: Job) -> Weights:
         """Return how often each row is drawn."""
-        return self.bootstrap.sampler.count_draws(self.seed, self.bootstrap.n_draws, stop)
+        sampling, seed = draw
+        if sampling.n_draws is None:
+            return np.ones(sampling.n_rows)
+        counts = self._samplers[sampling].count_draws(seed, sampling.n_draws, job.stop)
+        job.raise_if_stopped()
+        return counts
+
+    def rows(self, draw: Draw, job: Job) -> NDArray[np.intp]:
+        """Return the rows in order, each as often as it is drawn."""
+        return np.arange(draw.sampling.n_rows).repeat(self.counts(draw, job).astype(np.intp))
+
+
+def digest(targets: NDArray[Any]) -> int:
+    return zlib.crc32(targets.data)
+
+
+def count_draws(max_samples: float | None, examples: Examples) -> int:
+    """Turn `max_samples` into the number of rows that each member draws."""
+    n_rows, weights = examples.n_present, examples.weights
+    if max_samples is None:
+        return n_rows
+    total = n_rows if weights is None else float(weights.sum())
+    wanted = max_samples if is_count(max_samples) else float(max_samples) * total
+    if wanted > MAX_DRAWS:
+        raise ValueError(
+            f"max_samples={max_samples} asks each tree to draw more than {MAX_DRAWS:,} rows. "
+            f"An integer is a count, and a float is a share of the total weight, {total:g}."
+        )
+    n_draws = max(1, int(wanted))
+    if not is_count(max_samples) and n_draws < min(_FEW_DRAWS, max_samples * n_rows / 10):
+        warn(
+            f"max_samples={max_samples} is a share of the total weight, {total:g}, so each tree "
+            f"draws only {n_draws} of {n_rows:,} rows. Give max_samples as a count instead."
+        )
+    return n_draws

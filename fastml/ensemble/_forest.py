@@ -10,14 +10,12 @@ from numpy.typing import ArrayLike, NDArray
 from fastml._core.parameters import Boolean, Choice, Instance, Rule
 from fastml._core.random import RandomState
 from fastml._core.scores import accuracy, r_squared
-from fastml._core.threads import Job
 from fastml._core.values import quote
 from fastml._core.weights import Weights, class_weights
 from fastml.ensemble._bagged_trees import Forest
-from fastml.ensemble._bootstrap import Draw
 from fastml.ensemble._quantiles import QuantileFinder
-from fastml.tree._base import ClassifyingTrees, Examples, RegressingTrees
-from fastml.tree._classes import DecisionTreeClassifier, DecisionTreeRegressor
+from fastml.tree._base import ClassifyingTrees, RegressingTrees
+from fastml.tree._classes import DecisionTree, DecisionTreeClassifier, DecisionTreeRegressor
 from fastml.tree._structure import Floats
 
 
@@ -97,21 +95,24 @@ class RandomForestClassifier(Forest, ClassifyingTrees):
             return None if self.bootstrap else "balanced"
         return self.class_weight
 
-    def _member_weights(self, examples: Examples, draw: Draw | int, job: Job) -> Weights | None:
-        weights = super()._member_weights(examples, draw, job)
-        if self.bootstrap and self.class_weight == "balanced_subsample":
-            factors = class_weights("balanced", self.classes_, examples.targets, weights)
-            assert factors is not None and weights is not None
-            weights *= factors[examples.targets]
-        return weights
+    def _weigh_drawn_rows(self, counts: Weights, targets: NDArray[Any]) -> Weights:
+        balance = "balanced" if self.class_weight == "balanced_subsample" else None
+        factors = class_weights(balance, self.classes_, targets, counts)
+        return counts if factors is None else counts * factors[targets]
 
-    def _keep_previous_members(self) -> None:
-        super()._keep_previous_members()
+    def _kept_members(self) -> list[DecisionTree]:
         if self._continued and not np.array_equal(self._continued.classes_, self.classes_):
             raise ValueError(
                 f"With warm_start=True, y must have the classes of the earlier fit, "
                 f"{quote(self._continued.classes_, 20)}; it has {quote(self.classes_, 20)}."
             )
+        return super()._kept_members()
+
+    def _check_trees(self) -> None:
+        super()._check_trees()
+        for index, member in enumerate(self.estimators_):
+            if not np.array_equal(vars(member).get("classes_", ()), self.classes_):
+                raise ValueError(f"estimators_[{index}] does not have this forest's classes.")
 
     def _keep_out_of_bag(
         self, values: Floats, targets: NDArray[Any], scored: NDArray[np.intp]
@@ -210,7 +211,7 @@ class RandomForestRegressor(Forest, RegressingTrees):
         ndarray of shape (n_rows, n_levels), or (n_rows,) for a single number.
         """
         table = self._read_table(X)
-        descent = self._descent
+        descent = self._descent  # first, since it notices if `estimators_` has changed
         return self._quantile_finder.find(descent, table, quantiles, self.n_jobs)
 
     @property

@@ -1,30 +1,31 @@
 """Predict each training row with only the trees that did not draw it."""
 
 import inspect
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fastml._core.errors import warn
+from fastml._core.memory import require_memory
 from fastml._core.threads import Job
 from fastml._core.weights import Weights
-from fastml.ensemble._bootstrap import Draw
+from fastml.ensemble._bootstrap import Draw, Drawer
 from fastml.tree._base import Examples
 from fastml.tree._descent import Descent
 from fastml.tree._structure import Floats, Tree
 
 _WORD = 64  # trees whose votes one word a row can mark
-_SECONDS_A_DRAW = 5e-9
 
 
 def predict_out_of_bag(
     trees: Sequence[Tree], draws: Sequence[Draw], examples: Examples, n_jobs: int | None
 ) -> Floats:
     """Return each row's mean value; NaN if it has no weight, or if every tree drew it."""
-    table = examples.table
-    sums = np.zeros((table.n_rows, trees[0].max_n_classes))
+    table, width = examples.table, trees[0].max_n_classes
+    require_memory(8 * table.n_rows * width, "an out-of-bag probability for each row and class")
+    sums = np.zeros((table.n_rows, width))
     n_votes = np.zeros(table.n_rows)
     for start in range(0, len(trees), _WORD):
         group = slice(start, start + _WORD)
@@ -34,11 +35,9 @@ def predict_out_of_bag(
         Descent(trees[group]).add_votes(table, voters, sums, n_jobs)
         n_votes += np.bitwise_count(voters)
     if n_uncovered := examples.n_present - np.count_nonzero(n_votes):
-        warnings.warn(
+        warn(
             f"Every tree drew {n_uncovered:,} of the {examples.n_present:,} rows, so those have no "
-            "out-of-bag prediction and stay out of oob_score_. More trees would cover them.",
-            UserWarning,
-            stacklevel=5,
+            "out-of-bag prediction and stay out of oob_score_. More trees would cover them."
         )
     with np.errstate(invalid="ignore"):
         return np.divide(sums, n_votes[:, None], out=sums)
@@ -54,15 +53,15 @@ def call_metric(
 
 
 def _mark_voters(draws: Sequence[Draw], n_rows: int, n_jobs: int | None) -> NDArray[np.uint64]:
-    marks = np.zeros((n_rows, _WORD // 8), np.uint8)
+    """Return a word for each row, with a bit for each of `draws` that passed the row over."""
+    drawer, marks = Drawer(draws), np.zeros((n_rows, _WORD // 8), np.uint8)
 
     def mark_byte(byte: int) -> None:
         bits = np.zeros(n_rows, np.uint8)
         for bit, draw in enumerate(draws[8 * byte : 8 * byte + 8]):
-            bits |= (draw.counts(job.stop) == 0).view(np.uint8) << bit
-            job.raise_if_stopped()
+            bits |= (drawer.counts(draw, job) == 0).view(np.uint8) << bit
         marks[:, byte] = bits
 
-    with Job(n_jobs, cost=len(draws) * n_rows * _SECONDS_A_DRAW, label="Redrawing rows") as job:
+    with Job(n_jobs, cost=drawer.cost, label="Redrawing rows") as job:
         job.map(mark_byte, range(_WORD // 8))
     return marks.view(np.uint64)[:, 0]

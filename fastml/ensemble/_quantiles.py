@@ -10,7 +10,7 @@ from fastml._core.memory import require_memory
 from fastml._core.table import Table
 from fastml._core.threads import Job
 from fastml._core.weights import Weights
-from fastml._kernels.quantiles import LeafMixer
+from fastml._kernels.quantiles import LeafMixer, list_by_leaf
 from fastml.tree._descent import Descent
 from fastml.tree._structure import Floats, Tree
 
@@ -22,15 +22,10 @@ def list_leaf_targets(
 
     `by_target` sorts the table's rows by target.
     """
-    rows = by_target if weights is None else by_target[weights[by_target] > 0]
+    weights = np.ones(table.n_rows) if weights is None else weights
+    rows = by_target[weights[by_target] > 0]
     leaves = Descent([tree]).leaves(table, 1)[rows, 0]
-    rows = rows[np.sort(leaves << 32 | np.arange(len(rows))) & 0xFFFFFFFF]
-    counts = tree.leaf_counts
-    shares = (1 if weights is None else weights[rows]) / tree.leaf_weights.repeat(counts)
-    # Taking each whole leaf off again keeps the running sum small, and so keeps its digits.
-    firsts = counts.cumsum() - counts
-    shares[firsts[1:]] -= np.add.reduceat(shares, firsts)[:-1]
-    return np.stack([targets[rows], shares.cumsum()])
+    return list_by_leaf(leaves, targets[rows], weights[rows], tree.node_count)
 
 
 class QuantileFinder:

@@ -24,6 +24,7 @@ from fastml._core.random import RandomState
 from fastml._core.schema import Schema
 from fastml._core.table import Table, read_table
 from fastml._core.targets import encode_labels, read_targets
+from fastml._core.values import quote
 from fastml._core.weights import Weights, class_weights, read_weights
 from fastml.tree._descent import Descent
 from fastml.tree._growing import Settings
@@ -105,9 +106,12 @@ class TreeModel(Estimator):
     random_state: RandomState
     n_jobs: int | None
 
+    # What `fit` learns of the targets; an ensemble's members take these from it.
+    _target_attributes: ClassVar[tuple[str, ...]] = ("n_outputs_",)
     n_outputs_: int
 
-    def __init_subclass__(cls) -> None:
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
         if cls.__doc__:
             cls.__doc__ = inspect.cleandoc(cls.__doc__).replace("{shared}", cls._shared_parameters)
 
@@ -145,6 +149,7 @@ class TreeModel(Estimator):
             table = read_table(X, self.categorical_features, self.n_jobs)
         else:
             table = schema.read(X, self.n_jobs)
+            _require_every_level(table)
         sample_weights = read_weights(sample_weight, table.n_rows)
         targets, weights = self._learn_targets(y, sample_weights, table.n_rows)
         if schema is None and weights is not None and not weights.all():
@@ -196,6 +201,7 @@ class ClassifyingTrees(TreeModel, Classifier):
     """Trees whose leaves hold the shares of classes."""
 
     _rules: ClassVar[Mapping[str, Rule]] = {"criterion": Choice("gini", "entropy", "log_loss")}
+    _target_attributes = ("n_outputs_", "classes_", "n_classes_")
 
     class_weight: Any
     n_classes_: int
@@ -253,6 +259,18 @@ class RegressingTrees(TreeModel, Regressor):
 def is_count(value: object) -> bool:
     """Whether a parameter that may be a count or a share is a count."""
     return isinstance(value, int | np.integer)
+
+
+def _require_every_level(table: Table) -> None:
+    """The grower takes a level's rank in the table for its code, so none may be skipped."""
+    for index, column in table.schema.special.items():
+        if column.is_categorical and not column.ordered:
+            present = column.narrow(table.column(index))[0].code_of
+            if absent := [level for level in column.code_of if level not in present]:
+                raise ValueError(
+                    f"With warm_start=True, column {column.name!r} must hold every level of the "
+                    f"earlier fit, but it lacks {quote(absent)}. Add a row of weight 0 for each."
+                )
 
 
 def _as_count(value: float, n_rows: int) -> int:

@@ -26,7 +26,7 @@ class DecisionTree(TreeModel):
 
     tree_: Tree
     max_features_: int
-    _origin: Any  # in a member of an ensemble: what the ensemble knows of its rows
+    _origin: Any = None  # in a member of an ensemble: what the ensemble knows of its rows
 
     @fitting
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
@@ -85,9 +85,9 @@ class DecisionTree(TreeModel):
         unfitted = len(vars(self))
         self._adopt_schema(tree.schema)
         self._origin = origin
-        self.tree_, self.max_features_, self.n_outputs_ = tree, settings.max_features, 1
-        if isinstance(self, ClassifyingTrees) and isinstance(ensemble, ClassifyingTrees):
-            self.classes_, self.n_classes_ = ensemble.classes_, ensemble.n_classes_
+        self.tree_, self.max_features_ = tree, settings.max_features
+        for name in self._target_attributes:
+            setattr(self, name, getattr(ensemble, name))
         self._learned = tuple(vars(self))[unfitted:]
 
     def _trees(self) -> list[Tree]:
