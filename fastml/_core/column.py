@@ -10,7 +10,7 @@ from unicodedata import normalize
 import numpy as np
 
 from fastml._core.dates import days_of_object, format_days
-from fastml._core.text import odd_values, require_categories
+from fastml._core.text import doubt_about, odd_values
 from fastml._core.values import (
     TIME_KINDS,
     Array,
@@ -36,12 +36,15 @@ class Column:
     """A column's name and kind, and for categories and booleans the value of each code.
 
     Levels are Python strings, numbers or booleans. A column of kind "empty" had no values.
+    `doubt` says why text seems not to be meant as categories. Transformers pass it on, and the
+    model that gets the column raises it.
     """
 
     name: str
     kind: Kind = "number"
     levels: Array = field(default_factory=lambda: _NO_LEVELS)
     ordered: bool = False
+    doubt: str = ""
 
     @property
     def is_categorical(self) -> bool:
@@ -131,8 +134,15 @@ def learn_column(name: str, values: Values, declared: bool) -> tuple[Column, Arr
     if kind == "category" and not (declared or coded.declared):
         present = ~np.isnan(known)
         level_counts = np.bincount(known[present].astype(np.intp), counts[present])
-        require_categories(column.levels, level_counts.astype(np.intp), what)
+        if doubt := doubt_about(column.levels, level_counts.astype(np.intp), what):
+            column = replace(column, doubt=doubt)
     return column, _recode(known, coded.codes)
+
+
+def column_with_levels(name: str, values: Array, ordered: bool) -> Column:
+    """Return a categorical column of these values. They are sorted unless `ordered`."""
+    column, _ = learn_column(name, Coded(values, np.arange(len(values)), True, ordered), True)
+    return column if column.is_categorical else Column(name, "category")
 
 
 def integer_codes(codes: Array) -> Array:

@@ -36,6 +36,8 @@ class Traits:
     sparse: bool = False
     # Whether a table that a wrapper has encoded serves as well as the caller's own rows.
     tables: bool = True
+    # False for an estimator that looks only at the shape of X and at its column names.
+    reads_values: bool = True
 
 
 class Estimator:

@@ -27,22 +27,25 @@ class Indicators:
         self.shares: dict[int, Array] = {}
         for index, column in table.schema.special.items():
             if column.is_categorical:
-                n_slots = len(column.levels) + 1
-                totals = np.bincount(integer_codes(table.column(index)) % n_slots, weights, n_slots)
+                totals = table.level_weights(index, weights)
                 self.shares[index] = totals / totals.sum()
         self.sources = self._find_sources()
 
     @property
     def names(self) -> Array:
         """The name of each output column: `colour_red` for a level, `colour_nan` for its gaps."""
+        return object_array(self.names_from([column.name for column in self.schema.columns]))
+
+    def names_from(self, column_names: list[str]) -> list[str]:
+        """Return `names`, as they would be if the table's columns had these."""
         names = []
-        for index, column in enumerate(self.schema.columns):
+        for index, name in enumerate(column_names):
             if index in self.shares:
-                levels = [*column.levels, "nan"]
-                names += [f"{column.name}_{levels[slot]}" for slot in self._shown(index)]
+                levels = [*self.schema.special[index].levels, "nan"]
+                names += [f"{name}_{levels[slot]}" for slot in self._shown(index)]
             else:
-                names.append(column.name)
-        return object_array(names)
+                names.append(name)
+        return names
 
     def matrix(self, table: "Table") -> Any:
         """Return a table of the training schema as one matrix: its own, if it needs no change."""
@@ -64,7 +67,7 @@ class Indicators:
         """Say whether loaded state is consistent with the schema."""
         shapes = {index: (shares.shape, shares.dtype) for index, shares in self.shares.items()}
         expected = {
-            index: ((len(column.levels) + 1,), np.float64)
+            index: ((len(column.levels) + 1,), np.dtype(np.float64))
             for index, column in self.schema.special.items()
             if column.is_categorical
         }

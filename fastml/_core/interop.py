@@ -1,13 +1,13 @@
 """How wrappers and searches call any estimator, ours or a foreign one."""
 
 import inspect
-import sys
 from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
+from fastml._core import sklearn_glue
 from fastml._core.estimator import Estimator
 from fastml._core.table import Table, read_table
 from fastml._core.weights import read_weights
@@ -35,7 +35,7 @@ def shared_input(estimators: Iterable[Any], X: Any, n_jobs: int | None = None) -
     declared = [features for estimator in estimators for features in _declared(estimator)]
     if any(repr(features) != repr(declared[0]) for features in declared):
         return X
-    return read_table(X, declared[0] if declared else None, n_jobs)
+    return read_table(X, declared[0] if declared else None, n_jobs, lenient=True)
 
 
 def estimator_type(estimator: Any) -> str | None:
@@ -46,6 +46,18 @@ def estimator_type(estimator: Any) -> str | None:
     else:
         kind = estimator.__sklearn_tags__().estimator_type
     return kind
+
+
+def is_fitted(estimator: Any) -> bool:
+    """Say whether an estimator is ready for use, by scikit-learn's conventions."""
+    if hasattr(estimator, "__sklearn_is_fitted__"):
+        return bool(estimator.__sklearn_is_fitted__())
+    if any(name.endswith("_") and not name.startswith("__") for name in vars(estimator)):
+        return True
+    # One without tags need not mark its fit at all.
+    return not (
+        hasattr(estimator, "__sklearn_tags__") and estimator.__sklearn_tags__().requires_fit
+    )
 
 
 def count_rows(X: Any) -> int:
@@ -92,20 +104,26 @@ def fit_weighted(
 
     A transformer that takes no weights gets the rows of positive weight. Any other is refused.
     """
-    if groups is not None and (takes_argument(estimator.fit, "groups") or _is_search(estimator)):
-        params["groups"] = groups
-    if sample_weight is not None:
-        if names := _weight_arguments(estimator):
-            params |= dict.fromkeys(names, sample_weight)
-        elif hasattr(estimator, "transform") and not hasattr(estimator, "predict"):
-            X, y, params = _present_rows(X, y, params, sample_weight)
-        else:
-            raise TypeError(
-                f"{type(estimator).__name__}.fit takes no sample_weight, so the weights would be "
-                "ignored. Use an estimator that takes them, or pass none."
-            )
-    estimator.fit(X, y, **params)
+    if sample_weight is not None and _learns_from_present_rows(estimator):
+        X, y, groups, params = _present_rows(X, y, groups, params, sample_weight)
+        sample_weight = None
+    estimator.fit(X, y, **fit_arguments(estimator, sample_weight, groups), **params)
     return estimator
+
+
+def fit_arguments(estimator: Any, sample_weight: Any, groups: Any) -> dict[str, Any]:
+    """Return the keyword arguments that give `fit` the weights, and the groups if it uses them."""
+    arguments = {}
+    if groups is not None and (takes_argument(estimator.fit, "groups") or _is_search(estimator)):
+        arguments["groups"] = groups
+    if sample_weight is None:
+        return arguments
+    if not (names := _weight_arguments(estimator)):
+        raise TypeError(
+            f"{type(estimator).__name__}.fit takes no sample_weight, so the weights would be "
+            "ignored. Use an estimator that takes them, or pass none."
+        )
+    return arguments | dict.fromkeys(names, sample_weight)
 
 
 def take_params(params: dict[str, Any], n_rows: int, rows: Any) -> dict[str, Any]:
@@ -121,12 +139,19 @@ def _has_rows(value: Any, n_rows: int) -> bool:
     return sized and count_rows(value) == n_rows
 
 
-def _present_rows(X: Any, y: Any, params: dict[str, Any], sample_weight: Any) -> tuple[Any, ...]:
+def _learns_from_present_rows(estimator: Any) -> bool:
+    only_transforms = hasattr(estimator, "transform") and not hasattr(estimator, "predict")
+    return only_transforms and not takes_weights(estimator)
+
+
+def _present_rows(
+    X: Any, y: Any, groups: Any, params: dict[str, Any], sample_weight: Any
+) -> tuple[Any, ...]:
     n_rows = count_rows(X)
     rows = np.flatnonzero(np.asarray(read_weights(sample_weight, n_rows)))
     if len(rows) == n_rows:
-        return X, y, params
-    return take_rows(X, rows), take_rows(y, rows), take_params(params, n_rows, rows)
+        return X, y, groups, params
+    return *(take_rows(part, rows) for part in (X, y, groups)), take_params(params, n_rows, rows)
 
 
 def _declared(estimator: Estimator) -> list[Any]:
@@ -147,7 +172,7 @@ def _weight_arguments(estimator: Any) -> list[str]:
     if takes_argument(estimator.fit, "sample_weight"):
         return ["sample_weight"]
     if steps := getattr(estimator, "steps", None):  # A foreign pipeline names each step's weights.
-        if sys.modules["sklearn"].get_config()["enable_metadata_routing"]:
+        if sklearn_glue.setting("enable_metadata_routing", False):
             return ["sample_weight"]
         steps = [(name, step) for name, step in steps if hasattr(step, "fit")]
         if not takes_weights(steps[-1][1]):

@@ -205,13 +205,32 @@ class Columns:
         return map(self.__getitem__, range(len(self)))
 
 
-def learn_table(X: Any, categorical_features: Any, n_jobs: int | None) -> Table:
+def learn_table(X: Any, categorical_features: Any, n_jobs: int | None, lenient: bool) -> Table:
     """Learn the schema of X, and encode X by it."""
     source = _open(X)
     numeric = Schema(source.n_columns, source.labels, {})
     declared = _declared_positions(categorical_features, numeric)
-    if isinstance(X, Table) and all(X.schema.columns[j].is_categorical for j in declared):
-        return X
+    table = X if isinstance(X, Table) else _learn_source(source, numeric, declared, n_jobs)
+    for index, column in table.schema.special.items():
+        if column.doubt and not lenient and index not in declared:
+            raise ValueError(column.doubt)
+    if table is X and not all(X.schema.columns[j].is_categorical for j in declared):
+        return _learn_source(source, numeric, declared, n_jobs)
+    return table
+
+
+def outline(X: Any) -> Schema:
+    """Return a schema of X's width and column labels, without reading its values."""
+    if isinstance(X, Table):
+        return Schema(X.n_columns, X.schema.labels, {})
+    if hasattr(type(X), "columns"):
+        source = open_source(X)
+        return Schema(source.n_columns, source.labels, {})
+    shape = X.shape if hasattr(X, "shape") else np.asarray(X, dtype=object).shape
+    return Schema(shape[1] if len(shape) > 1 else 1, None, {})
+
+
+def _learn_source(source: Source, numeric: Schema, declared: set[int], n_jobs: int | None) -> Table:
     require_split(source.labels)
     if not declared and (matrix := source.matrix()) is not None:
         return _learn_matrix(matrix, numeric)
@@ -246,13 +265,18 @@ def _learn_matrix(matrix: Any, numeric: Schema) -> Table:
 
 def _open(X: Any) -> Source:
     source = TableSource(X) if isinstance(X, Table) else open_source(X)
-    if not (source.n_rows and source.n_columns):
-        lacking = "feature" if source.n_rows else "sample"
-        raise ValueError(
-            f"X has 0 {lacking}(s) (shape=({source.n_rows}, {source.n_columns})) while a minimum "
-            "of 1 is required."
-        )
+    require_cells(source.n_rows, source.n_columns)
     return source
+
+
+def require_cells(n_rows: int, n_columns: int) -> None:
+    """Refuse a table with no rows or no columns."""
+    if not (n_rows and n_columns):
+        lacking = "feature" if n_rows else "sample"
+        raise ValueError(
+            f"X has 0 {lacking}(s) (shape=({n_rows}, {n_columns})) while a minimum of 1 is "
+            "required."
+        )
 
 
 def _for_kernels(matrix: Any) -> Any:
@@ -293,9 +317,11 @@ def _require_unambiguous(ours: list[str], theirs: list[str]) -> None:
 
 
 def _declared_positions(features: Any, schema: Schema) -> set[int]:
-    """Resolve `categorical_features`: names, positions or a boolean mask."""
+    """Resolve `categorical_features`: names, positions, a boolean mask, or `...` for all."""
     if features is None:
         return set()
+    if features is ...:
+        return set(range(schema.n_columns))
     items = (
         list(features) if np.iterable(features) and not isinstance(features, str) else [features]
     )

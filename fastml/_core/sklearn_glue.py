@@ -11,7 +11,7 @@ from typing import Any
 # For each method, whether it wants each piece of metadata, or the name under which it does.
 Requests = Mapping[str, Mapping[str, bool | str | None]]
 
-_ROUTED_METHODS = ("fit", "score")
+_ROUTED_METHODS = ("fit", "partial_fit", "score")
 
 
 def tags(estimator_type: str | None, *, missing: bool, sparse: bool) -> Any:
@@ -27,6 +27,19 @@ def tags(estimator_type: str | None, *, missing: bool, sparse: bool) -> Any:
     )
 
 
+def transformer_tags(dtypes: list[str]) -> Any:
+    """Return the `TransformerTags` of a transformer whose output keeps these dtypes."""
+    from sklearn.utils import TransformerTags
+
+    return TransformerTags(preserves_dtype=dtypes)
+
+
+def setting(name: str, default: Any) -> Any:
+    """Return one of scikit-learn's global settings, which nobody can change without loading it."""
+    sklearn = sys.modules.get("sklearn")
+    return default if sklearn is None else sklearn.get_config().get(name, default)
+
+
 def metadata_request(owner: type, requests: Requests) -> Any:
     """Return a `MetadataRequest` that asks for weights, except where `requests` says otherwise."""
     from sklearn.utils.metadata_routing import MetadataRequest
@@ -34,7 +47,7 @@ def metadata_request(owner: type, requests: Requests) -> Any:
     routing = MetadataRequest(owner=owner.__name__)
     for method in _ROUTED_METHODS:
         for name in _metadata_names(owner, method):
-            default = True if name == "sample_weight" else None
+            default = True if name in ("sample_weight", "groups") else None
             alias = requests.get(method, {}).get(name, default)
             getattr(routing, method).add_request(param=name, alias=alias)
     return routing
@@ -44,8 +57,7 @@ def amend_requests(
     owner: type, requests: Requests, method: str, changes: Mapping[str, bool | str | None]
 ) -> Requests:
     """Return `requests` with the `changes` to one method, as plain values that pickle anywhere."""
-    sklearn = sys.modules.get("sklearn")
-    if sklearn is None or not sklearn.get_config()["enable_metadata_routing"]:
+    if not setting("enable_metadata_routing", False):
         raise RuntimeError(
             f"set_{method}_request has no effect while metadata routing is off. "
             "Call sklearn.set_config(enable_metadata_routing=True) first."

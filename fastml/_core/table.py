@@ -100,6 +100,11 @@ class Table:
             categorical[index], data[index] = column.narrow(codes)
         return Table(self.schema.with_columns(categorical), data, self.n_rows, self.unseen)
 
+    def level_weights(self, index: int, weights: Array | None = None) -> Array:
+        """Return the weight of each level of a categorical column, then that of its gaps."""
+        n_slots = len(self.schema.special[index].levels) + 1
+        return np.roll(np.bincount(integer_codes(self.column(index)) + 1, weights, n_slots), -1)
+
     def indicators(self, weights: Array | None = None, *, drop_first: bool = False) -> Indicators:
         """Learn from these rows how to turn categories into indicator columns."""
         return Indicators(self, weights, drop_first)
@@ -130,11 +135,16 @@ class TableSource(Source):
         return table.data if table.schema.is_numeric and not isinstance(table.data, list) else None
 
 
-def read_table(X: Any, categorical_features: Any = None, n_jobs: int | None = None) -> Table:
-    """Learn the schema of the caller's X, and encode X by it. A table passes through."""
+def read_table(
+    X: Any, categorical_features: Any = None, n_jobs: int | None = None, *, lenient: bool = False
+) -> Table:
+    """Learn the schema of the caller's X, and encode X by it. A table passes through.
+
+    If `lenient`, doubtful text is only marked, for the model that later gets the table to refuse.
+    """
     from fastml._core.schema import learn_table  # schemas make tables, so that module imports this
 
-    return learn_table(X, categorical_features, n_jobs)
+    return learn_table(X, categorical_features, n_jobs, lenient)
 
 
 def _refused(values: Array, allow_missing: bool) -> Array:

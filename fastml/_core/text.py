@@ -43,8 +43,8 @@ _OR_DECLARE = (
 )
 
 
-def require_categories(levels: Array, counts: Array, what: str) -> None:
-    """Refuse a text column, given its levels and the number of rows at each."""
+def doubt_about(levels: Array, counts: Array, what: str) -> str:
+    """Return why a model must refuse a text column, given its levels' row counts, or else ""."""
     match = re.compile(_FORMS).fullmatch
     n_rows = counts.sum()
     # If the commonest levels are words and fill half of the rows, the rest cannot outvote them.
@@ -55,13 +55,14 @@ def require_categories(levels: Array, counts: Array, what: str) -> None:
         forms = np.array([form.lastgroup if form else "words" for form in found])
         for form in _REMEDIES:
             if counts[forms == form].sum() * 2 > counts[forms != "gaps"].sum():
-                raise ValueError(_describe(levels, forms == form, form, what))
+                return _describe(levels, forms == form, form, what)
     if n_rows >= IDENTIFIER_ROWS and len(levels) >= IDENTIFIER_SHARE * n_rows:
-        raise ValueError(
+        return (
             f"{what} is text that is nearly all unique ({len(levels):,} values in {n_rows:,} rows: "
             f"{quote(levels, 3)}), so a model could only memorise it. Drop it, or derive features "
             f"from it. {_OR_DECLARE}"
         )
+    return ""
 
 
 def require_split(labels: list[str] | None) -> None:

@@ -5,6 +5,7 @@ kernels = [
   'factorize',
   'grow',
   'kd_tree',
+  'products',
   'quantiles',
   'ranks',
   'resample',

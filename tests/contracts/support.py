@@ -15,10 +15,22 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastml
 from fastml._core.estimator import Classifier, Estimator, Regressor
+from fastml._core.transformer import Transformer
+from fastml.impute import SimpleImputer
+from fastml.tree import DecisionTreeRegressor
 
 OUTPUT_METHODS = ("predict", "predict_proba", "decision_function", "transform")
 # Given to every estimator that has the parameter.
 QUICK_SETTINGS = {"random_state": 0, "n_estimators": 5}
+# What a wrapper is given to wrap, by the name of its parameter.
+PARTS = {
+    "steps": lambda: [
+        ("fill", SimpleImputer(strategy="median")),
+        ("tree", DecisionTreeRegressor()),
+    ],
+    "transformers": lambda: [("fill", SimpleImputer(), slice(None))],
+    "regressor": DecisionTreeRegressor,
+}
 HANG_SECONDS = 120
 
 
@@ -43,11 +55,21 @@ def for_classes(condition=lambda cls: True):
 
 
 def for_estimators(condition=lambda cls: True):
-    """Run a test with each matching model: a class that learns y from X."""
-    return for_classes(lambda cls: hasattr(cls, "predict") and condition(cls))
+    """Run a test with each matching model: a class, wrappers included, that learns y from X."""
+    return for_classes(
+        lambda cls: cls._traits.reads_values and hasattr(cls, "predict") and condition(cls)
+    )
+
+
+def for_transformers(condition=lambda cls: True):
+    """Run a test with each matching transformer that learns from the values of X."""
+    return for_classes(
+        lambda cls: cls._traits.reads_values and issubclass(cls, Transformer) and condition(cls)
+    )
 
 
 every_class = for_classes()
+every_transformer = for_transformers()
 every_estimator = for_estimators()
 every_classifier = for_estimators(lambda cls: issubclass(cls, Classifier))
 every_regressor = for_estimators(lambda cls: issubclass(cls, Regressor))
@@ -60,7 +82,7 @@ def parameters_of(cls):
 def make(cls, **settings):
     """Build a quick, seeded estimator, with those of the `settings` that it has."""
     assert issubclass(cls, Estimator)
-    settings = QUICK_SETTINGS | settings
+    settings = QUICK_SETTINGS | {name: part() for name, part in PARTS.items()} | settings
     return cls(**{name: settings[name] for name in settings.keys() & parameters_of(cls)})
 
 

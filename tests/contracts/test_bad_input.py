@@ -9,6 +9,7 @@ from fastml._core.errors import NotFittedError
 
 from .support import (
     OUTPUT_METHODS,
+    every_class,
     every_estimator,
     fingerprint,
     for_estimators,
@@ -63,7 +64,7 @@ def test_bad_training_data(cls, case):
         assert_refused(model, lambda model=model: model.fit(*arguments), cause)
 
 
-@every_estimator
+@every_class
 def test_every_parameter_is_checked(cls):
     X, y, _ = numeric_problem(cls)
     for name in parameters_of(cls):
@@ -88,7 +89,8 @@ def test_use_before_fit(cls):
     for name in filter(lambda name: hasattr(make(cls), name), OUTPUT_METHODS):
         with pytest.raises(NotFittedError, match=cls.__name__):
             getattr(make(cls), name)(X)
-    assert [name for name in dir(cls) if name[0] != "_" == name[-1] and hasattr(cls(), name)] == []
+    fitted = [name for name in dir(cls) if name[0] != "_" == name[-1]]
+    assert [name for name in fitted if hasattr(make(cls), name)] == []
 
 
 @every_estimator

@@ -12,13 +12,22 @@ from .support import PACKAGES, every_class, for_classes, make, mixed_problem, pa
 
 FORESTS = ("RandomForestClassifier", "RandomForestRegressor")
 NEIGHBOURS = ("KNeighborsClassifier", "KNeighborsRegressor")
+ENCODERS = ("OneHotEncoder", "OrdinalEncoder")
 # The reasons are in docs/differences.md.
 EXPECTED_FAILURES = {
-    "check_sample_weight_equivalence_on_dense_data": FORESTS + NEIGHBOURS,
+    "check_sample_weight_equivalence_on_dense_data": FORESTS + NEIGHBOURS + ENCODERS,
     "check_sample_weight_equivalence_on_sparse_data": FORESTS + NEIGHBOURS,
+    "check_estimators_overwrite_params": ("Pipeline",),
 }
 # An argument that scikit-learn keeps for its own ensembles, and tells users to leave alone.
 INTERNAL_ARGUMENTS = {"check_input"}
+# Callbacks, and routing for arguments that are only hints or switches.
+ABSENT_METHODS = {
+    "set_callbacks",
+    "set_inverse_transform_request",
+    "set_predict_request",
+    "set_transform_request",
+}
 
 
 def namesake(cls):
@@ -37,7 +46,7 @@ def assert_takes_the_same_arguments(ours, theirs):
     for position, parameter in enumerate(shared):
         if parameter.kind is not parameter.VAR_KEYWORD:
             assert parameter.name in ours
-            assert ours[parameter.name].default == parameter.default, parameter.name
+            assert repr(ours[parameter.name].default) == repr(parameter.default), parameter.name
         if parameter.kind is parameter.POSITIONAL_OR_KEYWORD:
             assert list(ours)[position] == parameter.name
             assert ours[parameter.name].kind is parameter.kind, parameter.name
@@ -85,6 +94,7 @@ def test_methods_and_fitted_attributes_are_scikit_learns(cls):
     shared = {name: getattr(ours, name) for name in parameters_of(namesake(cls))}
     theirs = namesake(cls)(**shared).fit(frame, y)
     public = [name for name in dir(theirs) if name[0] != "_" and hasattr(theirs, name)]
+    public = [name for name in public if name not in ABSENT_METHODS]
     methods = [name for name in public if inspect.isroutine(getattr(theirs, name))]
     attributes = [name for name in public if name.endswith("_")]
     assert [name for name in methods + attributes if not hasattr(ours, name)] == []

@@ -1,5 +1,6 @@
 """Our estimators work inside scikit-learn's tools."""
 
+import pickle
 import subprocess
 import sys
 
@@ -21,7 +22,7 @@ from fastml._core.estimator import clone
 
 from .support import (
     HANG_SECONDS,
-    PACKAGES,
+    every_class,
     every_classifier,
     every_estimator,
     every_regressor,
@@ -43,7 +44,7 @@ def scores_by_hand(cls, frame, y, weights):
     return scores
 
 
-@every_estimator
+@every_class
 @pytest.mark.parametrize("cloner", [clone, sklearn.clone], ids=["ours", "theirs"])
 def test_a_clone_is_like_new(cls, cloner):
     assert fingerprint(cloner(make(cls).fit(*mixed_problem(cls)))) == fingerprint(make(cls))
@@ -130,13 +131,13 @@ def test_inspection_finds_the_columns_that_matter(cls):
     assert curve[0] < curve[-1]
 
 
-@every_estimator
+@every_class
 def test_scikit_learn_and_pandas_are_never_imported_for_us(cls):
     script = f"""
 import pickle, sys
-from fastml.{PACKAGES[cls]} import {cls.__name__} as Model
 X, y = [[0, 1], [1, 0], [2, 2], [3, 5]] * 5, [0, 0, 1, 1] * 5
-pickle.loads(pickle.dumps(Model().fit(X, y))).score(X, y)
+model = pickle.loads(pickle.dumps(pickle.loads({pickle.dumps(make(cls))}).fit(X, y)))
+model.score(X, y) if hasattr(model, "score") else model.transform(X)
 print({{"sklearn", "pandas"}} & sys.modules.keys())
 """
     command = [sys.executable, "-c", script]

@@ -90,7 +90,7 @@ def test_a_row_is_predicted_alike_alone_and_in_a_batch(cls):
         assert_identical(outputs(model, queries[row]), {name: batch[name][row] for name in batch})
 
 
-@for_estimators(lambda cls: hasattr(cls, "predict_proba"))
+@for_estimators(lambda cls: hasattr(make(cls), "predict_proba"))
 def test_the_prediction_is_the_first_most_probable_class(cls):
     X, y, queries = numeric_problem(cls)
     # Every row comes with two labels, so that probabilities tie.

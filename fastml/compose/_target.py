@@ -1,0 +1,118 @@
+"""Regression on a transformed target."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastml._core.estimator import Regressor, Traits, clone, fitting
+from fastml._core.interop import count_rows, fit_weighted
+from fastml._core.parameters import Boolean, Choice, Satisfies
+from fastml._core.schema import outline, require_cells
+from fastml._core.steps import Rows, is_transformer
+from fastml._core.targets import read_targets
+from fastml._core.weights import read_weights
+from fastml.preprocessing._function import FUNCTION, FunctionTransformer, check_inverse
+
+
+def _is_invertible(value: Any) -> bool:
+    return is_transformer(value) and hasattr(value, "inverse_transform")
+
+
+class TransformedTargetRegressor(Regressor):
+    """Fit a regressor to a transformed target, and transform its predictions back.
+
+    Parameters
+    ----------
+    regressor : regressor
+        It must be given.
+    transformer : transformer, optional
+        It gets the target as one column, and needs an `inverse_transform`.
+    func, inverse_func : callable, optional
+        A function and its inverse, in place of `transformer`.
+    check_inverse : bool, default=True
+        Whether `fit` warns if the inverse does not give back a sample of the targets.
+
+    Attributes
+    ----------
+    regressor_, transformer_
+        The fitted clones.
+    """
+
+    _rules = {
+        "regressor": Satisfies(lambda value: hasattr(value, "predict"), "a regressor"),
+        "transformer": Satisfies(_is_invertible, "a transformer with an inverse") | Choice(None),
+        "func": FUNCTION,
+        "inverse_func": FUNCTION,
+        "check_inverse": Boolean(),
+    }
+    _traits = Traits(missing=True, sparse=True)
+
+    def __init__(
+        self,
+        regressor: Any = None,
+        *,
+        transformer: Any = None,
+        func: Callable[..., Any] | None = None,
+        inverse_func: Callable[..., Any] | None = None,
+        check_inverse: bool = True,
+    ) -> None:
+        self.regressor, self.transformer, self.check_inverse = regressor, transformer, check_inverse
+        self.func, self.inverse_func = func, inverse_func
+
+    @fitting
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        **fit_params: Any,
+    ) -> Self:
+        """Fit the transformer to y, and then the regressor, which gets the `fit_params`."""
+        self._adopt_schema(outline(X))
+        require_cells(n_rows := count_rows(X), self.n_features_in_)
+        column = read_targets(y, n_rows)[:, None].copy()  # a function may work in place
+        weights = read_weights(sample_weight, n_rows)
+        if weights is not None:  # an absent row's target need not be in the function's domain
+            column[weights == 0] = column[weights.argmax()]
+        self.transformer_ = self._new_transformer()
+        rows = Rows(column.copy(), None, weights, None, {})
+        targets = np.asarray(rows.fit_transform(self.transformer_, False)).reshape(-1)
+        if len(targets) == n_rows and not np.isfinite(targets).all():
+            row = np.isfinite(targets).argmin()
+            raise ValueError(
+                f"The transform of y is {targets[row]} in row {row}, where y is {column[row, 0]}."
+            )
+        if self.check_inverse:
+            check_inverse(self.transformer_, column)
+        regressor = clone(self.regressor)
+        self.regressor_ = fit_weighted(regressor, X, targets, weights, groups, **fit_params)
+        return self
+
+    def predict(self, X: Any, **predict_params: Any) -> NDArray[np.float64]:
+        """Return the regressor's predictions, in the units of y."""
+        self._check_fitted()
+        predicted = np.reshape(self.regressor_.predict(X, **predict_params), (-1, 1))
+        return np.asarray(self.transformer_.inverse_transform(predicted)).reshape(-1)
+
+    def _parts(self) -> list[Any]:
+        """Leave out the transformer, which never sees X."""
+        return [self.regressor]
+
+    def _new_transformer(self) -> Any:
+        n_functions = (self.func is not None) + (self.inverse_func is not None)
+        if n_functions == 1 or (n_functions and self.transformer is not None):
+            raise ValueError("Give either transformer, or both func and inverse_func.")
+        if self.transformer is not None:
+            return clone(self.transformer)
+        functions = FunctionTransformer(self.func, self.inverse_func, check_inverse=False)
+        return functions.set_output(transform="default")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        if hasattr(self.regressor, "__sklearn_tags__"):
+            tags.input_tags = self.regressor.__sklearn_tags__().input_tags
+        tags.regressor_tags.poor_score = True  # the transform may not suit the data
+        return tags

@@ -1,0 +1,405 @@
+"""Chain transformers, samplers and a final estimator into one estimator."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastml._core.composite import (
+    Named,
+    NamedParts,
+    address,
+    available_if,
+    default_names,
+    named_list,
+    pop_prefixed,
+)
+from fastml._core.estimator import Traits
+from fastml._core.interop import estimator_type, is_fitted, is_ours
+from fastml._core.output import to_array
+from fastml._core.parameters import Boolean, Choice, Instance, Satisfies
+from fastml._core.reshape import as_table, new_table
+from fastml._core.schema import outline
+from fastml._core.steps import Rows, is_sampler, is_transformer, reads_tables, transform_step
+from fastml._core.table import Table
+from fastml._core.transformer import Output
+from fastml._core.values import Array
+
+__all__ = ["Pipeline", "make_pipeline"]
+
+Steps = Sequence[tuple[str, Any]]
+
+
+def _last_has(method: str) -> Callable[["Pipeline"], bool]:
+    return lambda pipeline: hasattr(pipeline._last, method)
+
+
+def _only_transforms(pipeline: "Pipeline") -> bool:
+    return _is_skipped(pipeline._last) or is_transformer(pipeline._last)
+
+
+def _is_invertible(pipeline: "Pipeline") -> bool:
+    return all(hasattr(step, "inverse_transform") for _, step in _applied(pipeline._entries()))
+
+
+class Pipeline(NamedParts):
+    """Pass a table through some steps in turn.
+
+    Column names and categories go from step to step, and sample weights and groups reach them all.
+
+    Parameters
+    ----------
+    steps : list of (name, estimator)
+        All but the last are transformers, or samplers (with `fit_resample`), which act in `fit`
+        only. "passthrough" or None skips a step. The steps are fitted in place.
+    transform_input : list of str, optional
+        Arguments of `fit` that are tables, such as validation rows, and are to pass through the
+        steps before the one that takes them.
+    memory : str or joblib.Memory, optional
+        A hint only: nothing is cached.
+    verbose : bool, default=False
+        Whether to print the time that each step takes to fit.
+
+    Attributes
+    ----------
+    named_steps : dict
+        The steps by name, also as attributes. `pipeline[name]`, `[0]` and `[:-1]` work too.
+    """
+
+    _rules = {
+        "steps": named_list(2, "(name, estimator) pairs"),
+        "transform_input": Instance(list, tuple) | Choice(None),
+        "memory": Instance(str)
+        | Satisfies(lambda value: hasattr(value, "cache"), "a joblib.Memory")
+        | Choice(None),
+        "verbose": Boolean() | Choice(0, 1),
+    }
+    _traits = Traits(missing=True, sparse=True)
+    _list_name = "steps"
+
+    def __init__(
+        self,
+        steps: Steps,
+        *,
+        transform_input: Sequence[str] | None = None,
+        memory: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self.steps, self.transform_input = steps, transform_input
+        self.memory, self.verbose = memory, verbose
+
+    def __len__(self) -> int:
+        return len(self.steps)
+
+    def __getitem__(self, key: int | str | slice) -> Any:
+        if not isinstance(key, slice):
+            return dict(self.steps)[key] if isinstance(key, str) else self.steps[key][1]
+        if key.step not in (None, 1):
+            raise ValueError(f"A slice of a Pipeline must have a step of 1; got {key.step}.")
+        return type(self)(**self.get_params(deep=False)).set_params(steps=self.steps[key])
+
+    @property
+    def named_steps(self) -> Named:
+        return Named(self.steps)
+
+    def __getattr__(self, name: str) -> Any:
+        """Take the fitted attributes from the steps that have them."""
+        if name == "classes_":
+            return self._last.classes_
+        if name in ("n_features_in_", "feature_names_in_") and (steps := _applied(self._entries())):
+            return getattr(steps[0][1], name)
+        return object.__getattribute__(self, name)
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        **params: Any,
+    ) -> Self:
+        """Fit each step on the output of the one before. If any fails, all stay as they were.
+
+        Parameters
+        ----------
+        X, y : the table and the targets
+        sample_weight : array-like of shape (n_rows,), optional
+            Given to every step. No step sees the rows of weight 0.
+        groups : array-like of shape (n_rows,), optional
+            Given to the steps that split rows by them.
+        **params
+            `name__key` is an argument for the `fit` of the step of that name, and a plain `key` for
+            each step that takes it.
+        """
+        self._check_params()
+        rows = Rows(X, y, sample_weight, groups, address(params, "fit", self.steps))
+        self._fit(rows.present() if self._may_drop_rows() else rows, None)
+        return self
+
+    @available_if(_only_transforms)
+    def fit_transform(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        **params: Any,
+    ) -> Any:
+        """Fit, and transform the same rows: all of them, whatever a sampler drew."""
+        return self._fit_transform(X, y, sample_weight, groups, False, **params)
+
+    @available_if(_last_has("fit_predict"))
+    def fit_predict(self, X: Any, y: Any = None, **params: Any) -> Any:
+        """Fit the earlier steps, and return the last one's `fit_predict` of their output."""
+        own = pop_prefixed(params, self.steps[-1][0])
+        return self._last.fit_predict(self[:-1].fit_transform(X, y, **params), y, **own)
+
+    @available_if(_last_has("predict"))
+    def predict(self, X: Any, **params: Any) -> Any:
+        """Transform X, and return the last step's prediction."""
+        return self._last.predict(self._prepare(X), **params)
+
+    @available_if(_last_has("predict_proba"))
+    def predict_proba(self, X: Any, **params: Any) -> Any:
+        """Transform X, and return the last step's probabilities."""
+        return self._last.predict_proba(self._prepare(X), **params)
+
+    @available_if(_last_has("predict_log_proba"))
+    def predict_log_proba(self, X: Any, **params: Any) -> Any:
+        """Transform X, and return the last step's log-probabilities."""
+        return self._last.predict_log_proba(self._prepare(X), **params)
+
+    @available_if(_last_has("decision_function"))
+    def decision_function(self, X: Any, **params: Any) -> Any:
+        """Transform X, and return the last step's decision values."""
+        return self._last.decision_function(self._prepare(X), **params)
+
+    @available_if(_last_has("score_samples"))
+    def score_samples(self, X: Any) -> Any:
+        """Transform X, and return the last step's score for each row."""
+        return self._last.score_samples(self._prepare(X))
+
+    @available_if(_last_has("score"))
+    def score(
+        self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None, **params: Any
+    ) -> Any:
+        """Transform X, and return the last step's score."""
+        if sample_weight is not None:
+            params["sample_weight"] = sample_weight
+        return self._last.score(self._prepare(X), y, **params)
+
+    @available_if(_only_transforms)
+    def transform(self, X: Any, **params: Any) -> Any:
+        """Pass X through every step but the samplers."""
+        return self._transform(X, False, **params)
+
+    @available_if(_is_invertible)
+    def inverse_transform(self, X: Any, **params: Any) -> Any:
+        """Undo every step, from the last to the first."""
+        self._check_fitted()
+        params = address(params, "inverse_transform", self.steps)
+        for name, step in reversed(_applied(self.steps)):
+            X = step.inverse_transform(X, **pop_prefixed(params, name))
+        return X
+
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Any:
+        """Return the names of the output columns. `pipeline[:-1]` gives those that a model sees."""
+        names: Any = input_features
+        for name, step in _applied(self.steps):
+            if not hasattr(step, "get_feature_names_out"):
+                raise AttributeError(
+                    f"Step {name!r} has no get_feature_names_out. If it is the final model, use "
+                    "pipeline[:-1].get_feature_names_out()."
+                )
+            names = step.get_feature_names_out(names)
+        return names
+
+    def set_output(self, *, transform: Output | None = None) -> Self:
+        """Choose what each transformer returns: "default" arrays, "pandas" or "polars" frames."""
+        for _, step in self.steps:
+            if hasattr(step, "set_output"):
+                step.set_output(transform=transform)
+        return self
+
+    @property
+    def _last(self) -> Any:
+        return entries[-1][1] if (entries := self._entries()) else None
+
+    @property
+    def _estimator_type(self) -> str | None:  # type: ignore[override]
+        return estimator_type(self._last)
+
+    @property
+    def _reads_tables(self) -> bool:
+        return _accepts_table(self.steps, False)
+
+    def _check_params(self) -> None:
+        super()._check_params()
+        if not self.steps:
+            raise ValueError("steps is empty, but a Pipeline needs at least one.")
+        for place, (name, step) in enumerate(self.steps, 1):
+            is_last = place == len(self.steps)
+            usable = hasattr(step, "fit") if is_last else is_transformer(step) or is_sampler(step)
+            if isinstance(step, type) or not (usable or _is_skipped(step)):
+                kind = "an estimator" if is_last else "a transformer, a sampler"
+                raise TypeError(f"Step {name!r} must be {kind} or 'passthrough'; got {step!r}.")
+
+    def _may_drop_rows(self) -> bool:
+        """Say whether no step has folds that are given as positions, which would then shift."""
+        folds = [getattr(step, "cv", None) for _, step in self.steps]
+        return all(
+            cv is None or isinstance(cv, Integral) or hasattr(cv, "n_splits") for cv in folds
+        )
+
+    def _fit(self, rows: Rows, encoded: bool | None) -> Any:
+        """Fit the steps. Return the last one's output, unless `encoded` is None."""
+        is_named = hasattr(type(rows.X), "columns") or isinstance(rows.X, Table)
+        is_named = is_named and outline(rows.X).names is not None
+        with _all_or_nothing(self):
+            for place, (name, step) in enumerate(self.steps):
+                if _is_skipped(step):
+                    continue
+                started, later = time.perf_counter(), self.steps[place + 1 :]
+                if is_named and isinstance(rows.X, np.ndarray):
+                    rows = rows._replace(X=self._with_names(rows.X, place))
+                params = pop_prefixed(rows.params, name)
+                for key in params.keys() & set(self.transform_input or ()):
+                    params[key] = self._through(params[key], place, False, {})
+                if not later and encoded is None:
+                    rows.fit(step, **params)
+                elif later and is_sampler(step):
+                    rows = rows.resample(step, **params)
+                else:
+                    encode = _accepts_table(later, bool(encoded))
+                    rows = rows._replace(X=rows.fit_transform(step, encode, **params))
+                if self.verbose:
+                    seconds = time.perf_counter() - started
+                    print(f"[Pipeline] step {place + 1} of {len(self)}, {name}: {seconds:.1f} s")
+        return rows.X
+
+    def _with_names(self, matrix: Array, place: int) -> Any:
+        """Give an array its column names, if they are known and the next step can use them."""
+        if matrix.ndim != 2 or not _accepts_table(self.steps[place:], False):
+            return matrix
+        try:
+            names = self[:place].get_feature_names_out()
+        except AttributeError:
+            return matrix
+        if names is None or len(names) != matrix.shape[1]:
+            return matrix
+        table = as_table(matrix)
+        return new_table(table.data, table.n_rows, list(map(str, names)), table.schema.special)
+
+    def _fit_transform(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any, encoded: bool, **params: Any
+    ) -> Any:
+        self._check_params()
+        if sample_weight is not None or any(is_sampler(step) for _, step in self.steps):
+            return self.fit(X, y, sample_weight, groups, **params)._transform(X, encoded)
+        rows = Rows(X, y, None, groups, address(params, "fit", self.steps))
+        return _handed_out(self._fit(rows, encoded), encoded)
+
+    def _transform(self, X: Any, encoded: bool, **params: Any) -> Any:
+        self._check_fitted()
+        params = address(params, "transform", self.steps)
+        return _handed_out(self._through(X, len(self.steps), encoded, params), encoded)
+
+    def _prepare(self, X: Any) -> Any:
+        """Return X as the last step takes it."""
+        self._check_fitted()
+        return self._through(X, len(self.steps) - 1, False, {})
+
+    def _through(self, X: Any, n_steps: int, encoded: bool, params: dict[str, Any]) -> Any:
+        for place, (name, step) in enumerate(self.steps[:n_steps]):
+            if not (_is_skipped(step) or is_sampler(step)):
+                encode = _accepts_table(self.steps[place + 1 :], encoded)
+                X = transform_step(step, X, encode, **pop_prefixed(params, name))
+        return X
+
+    def _path(self) -> tuple[str, Callable[..., Any]] | None:
+        """Offer searches the last step's path, since the earlier steps do not depend on it."""
+        last = self._last
+        path = last._path() if is_ours(last) and hasattr(last, "_path") else None
+        return None if path is None else (f"{self.steps[-1][0]}__{path[0]}", path[1])
+
+    def _predict_path(self, X: Any, values: Any, method: str) -> Any:
+        return self._last._predict_path(self._prepare(X), values, method)
+
+    def _predict_left_out(
+        self, X: Any, y: Any, sample_weight: Any, values: Any, method: str
+    ) -> Any:
+        """Forward to the last step, unless it saw other rows or a left-out row shaped its input."""
+        last, earlier = self._last, [step for _, step in self.steps[:-1] if not _is_skipped(step)]
+        unchanged = sample_weight is None or np.all(sample_weight)
+        independent = all(is_ours(s) and getattr(s, "_ignores_rows", False) for s in earlier)
+        if not (unchanged and independent and is_ours(last) and hasattr(last, "_predict_left_out")):
+            return None
+        return last._predict_left_out(self._prepare(X), y, sample_weight, values, method)
+
+    def _check_state(self) -> None:
+        """Check nothing: each step has checked its own state."""
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return all(is_fitted(step) for _, step in _applied(self._entries())[-1:])
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        steps = [step for _, step in _applied(self._entries()) if hasattr(step, "__sklearn_tags__")]
+        if inner := [step.__sklearn_tags__() for step in steps]:
+            for name in ("target_tags", "classifier_tags", "regressor_tags", "transformer_tags"):
+                setattr(tags, name, getattr(inner[-1], name))
+            tags.input_tags.pairwise = inner[0].input_tags.pairwise
+            tags.input_tags.sparse = all(each.input_tags.sparse for each in inner)
+            tags.input_tags.allow_nan = inner[0].input_tags.allow_nan
+        return tags
+
+
+def make_pipeline(
+    *steps: Any,
+    memory: Any = None,
+    transform_input: Sequence[str] | None = None,
+    verbose: bool = False,
+) -> Pipeline:
+    """Return a `Pipeline` whose steps are named after their classes, in lower case."""
+    named = list(zip(default_names(steps), steps, strict=True))
+    return Pipeline(named, transform_input=transform_input, memory=memory, verbose=verbose)
+
+
+def _is_skipped(step: Any) -> bool:
+    return step is None or (isinstance(step, str) and step == "passthrough")
+
+
+def _applied(steps: Steps) -> Steps:
+    """Return the steps that act after `fit`."""
+    return [(name, step) for name, step in steps if not (_is_skipped(step) or is_sampler(step))]
+
+
+def _accepts_table(steps: Steps, at_the_end: bool) -> bool:
+    """Say whether these steps may be given an encoded table, which samplers pass on."""
+    for _, step in steps:
+        if not _is_skipped(step) and not (is_sampler(step) and reads_tables(step)):
+            return reads_tables(step)
+    return at_the_end
+
+
+def _handed_out(X: Any, encoded: bool) -> Any:
+    return to_array(X) if isinstance(X, Table) and not encoded else X
+
+
+@contextmanager
+def _all_or_nothing(pipeline: Pipeline) -> Iterator[None]:
+    """Give every step its earlier attributes back if the block fails."""
+    parts: list[Any] = [pipeline]
+    for part in parts:
+        parts += [step for _, step in getattr(part, "steps", ()) if not _is_skipped(step)]
+    saved = [vars(part).copy() for part in parts]
+    try:
+        yield
+    except BaseException:
+        for part, state in zip(parts, saved, strict=True):
+            part.__dict__ = state
+        raise

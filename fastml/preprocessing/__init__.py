@@ -1,0 +1,15 @@
+"""Scalers, encoders and new terms."""
+
+from fastml.preprocessing._encoders import OneHotEncoder, OrdinalEncoder
+from fastml.preprocessing._function import FunctionTransformer
+from fastml.preprocessing._polynomial import PolynomialFeatures
+from fastml.preprocessing._scalers import MinMaxScaler, StandardScaler
+
+__all__ = [
+    "FunctionTransformer",
+    "MinMaxScaler",
+    "OneHotEncoder",
+    "OrdinalEncoder",
+    "PolynomialFeatures",
+    "StandardScaler",
+]

@@ -1,0 +1,184 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import sklearn
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import decomposition, linear_model, model_selection, neighbors, preprocessing
+from sklearn.base import BaseEstimator
+
+from fastml.compose import make_column_transformer
+from fastml.impute import SimpleImputer
+from fastml.pipeline import Pipeline, make_pipeline
+from fastml.preprocessing import OneHotEncoder, PolynomialFeatures, StandardScaler
+from fastml.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+rng = np.random.default_rng(0)
+X = rng.normal(size=(120, 3))
+y = X @ [1, 2, 3] + rng.normal(size=120)
+COUNTS = rng.integers(0, 4, 120)
+FRAME = pd.DataFrame(
+    {
+        "x": np.where(COUNTS == 3, np.nan, X[:, 0]),
+        "size": pd.Categorical(rng.choice([*"SML"], 120), [*"SML"], ordered=True),
+        "colour": rng.choice(["red", "blue", "green"], 120),
+    }
+)
+
+
+class Recorder(BaseEstimator):
+    def fit(self, X, y, sample_weight=None, groups=None, X_val=None):
+        self.seen_ = {"X": X, "y": y, "weights": sample_weight, "groups": groups, "X_val": X_val}
+        return self
+
+    def predict(self, X):
+        return np.zeros(len(X))
+
+
+class EveryThird(BaseEstimator):
+    def fit_resample(self, X, y):
+        self.sample_indices_ = np.arange(0, len(y), 3)
+        return X[::3], y[::3]
+
+
+class Mirror(BaseEstimator):
+    def fit_resample(self, X, y):
+        return np.vstack([X, -X]), np.tile(y, 2)
+
+
+def in_polars(frame):
+    return pl.from_pandas(frame).cast({"size": pl.Enum([*"SML"])})
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame, in_polars])
+@pytest.mark.parametrize("output", ["default", "pandas", "polars"])
+def test_names_and_categories_reach_the_final_model(convert, output):
+    columns = make_column_transformer(
+        (preprocessing.RobustScaler(), ["x"]),
+        remainder="passthrough",
+        verbose_feature_names_out=False,
+    )
+    model = make_pipeline(SimpleImputer(), StandardScaler(), columns, DecisionTreeRegressor())
+    model.set_output(transform=output).fit(convert(FRAME), y)
+    x, size, colour = model[-1].schema_.columns
+    assert (x.name, x.kind, colour.name, colour.kind) == ("x", "number", "colour", "category")
+    assert (size.levels.tolist(), size.ordered) == ([*"SML"], True)
+    expected = DecisionTreeRegressor().fit(filled := FRAME.fillna(FRAME[["x"]].mean()), y)
+    assert_allclose(model.predict(FRAME), expected.predict(filled))
+
+
+def test_names_survive_a_foreign_step():
+    frame = pd.DataFrame(X, columns=[*"abc"])
+    model = make_pipeline(
+        StandardScaler(),
+        preprocessing.RobustScaler(),
+        PolynomialFeatures(),
+        DecisionTreeRegressor(),
+    ).fit(frame, y)
+    assert model[-1].feature_names_in_[3:6].tolist() == ["c", "a^2", "a b"]
+    assert_allclose(model.predict(frame[[*"cab"]]), y)
+
+
+def test_an_unseen_category_reaches_the_model_which_warns_once():
+    model = make_pipeline(SimpleImputer(), StandardScaler(), DecisionTreeRegressor()).fit(FRAME, y)
+    with pytest.warns(UserWarning, match="'colour' has 'mauve'") as caught:
+        model.predict(FRAME.assign(colour="mauve"))
+    assert len(caught) == 1
+
+
+def test_doubtful_text_is_refused_by_a_model_but_not_by_an_encoder():
+    frame = pd.DataFrame({"rooms": ["1", "2", "3+", None] * 30})
+    with pytest.raises(ValueError, match="'rooms' is text, but holds mostly numbers"):
+        make_pipeline(SimpleImputer(), DecisionTreeRegressor()).fit(frame, y)
+    model = make_pipeline(SimpleImputer(), OneHotEncoder(), DecisionTreeRegressor()).fit(frame, y)
+    assert model[-1].feature_names_in_.tolist() == ["rooms_1", "rooms_2", "rooms_3+"]
+    make_pipeline(SimpleImputer(), DecisionTreeRegressor(categorical_features=[0])).fit(frame, y)
+
+
+def test_foreign_steps_give_scikit_learns_answer():
+    def steps(scaler):
+        return scaler, "passthrough", decomposition.PCA(2), linear_model.Ridge()
+
+    ours = make_pipeline(*steps(StandardScaler())).fit(X, y)
+    theirs = sklearn.pipeline.make_pipeline(*steps(preprocessing.StandardScaler())).fit(X, y)
+    assert list(ours.named_steps) == list(theirs.named_steps)
+    assert_allclose(ours.predict(X), theirs.predict(X))
+    assert_allclose(ours[:-1].inverse_transform(X[:, :2]), theirs[:-1].inverse_transform(X[:, :2]))
+    assert_array_equal(ours[:-1].get_feature_names_out(), ["pca0", "pca1"])
+
+
+def test_weights_reach_every_step():
+    model = make_pipeline(StandardScaler(), preprocessing.MaxAbsScaler(), linear_model.Ridge())
+    expected = model.fit(X.repeat(COUNTS, 0), y.repeat(COUNTS)).predict(X)
+    assert_allclose(model.fit(X, y, COUNTS).predict(X), expected)
+    assert model[:-1].fit_transform(X, y, COUNTS).shape == X.shape
+    with pytest.raises(TypeError, match=r"KNeighborsRegressor\.fit takes no sample_weight"):
+        make_pipeline(neighbors.KNeighborsRegressor()).fit(X, y, COUNTS)
+
+
+def test_a_category_of_no_weight_is_absent():
+    model = make_pipeline(OneHotEncoder(), DecisionTreeRegressor())
+    model.fit(FRAME[["colour"]], y, FRAME["colour"] != "red")
+    assert model[-1].feature_names_in_.tolist() == ["colour_blue", "colour_green"]
+
+
+def test_a_sampler_acts_in_fit_only_and_takes_weights_and_groups_along():
+    model = make_pipeline(EveryThird(), StandardScaler(), Recorder())
+    seen = model.fit(X, y, COUNTS + 1, np.arange(120))[-1].seen_
+    assert_array_equal([seen["y"], seen["weights"]], [y[::3], COUNTS[::3] + 1])
+    assert_array_equal(seen["groups"], range(0, 120, 3))
+    assert len(model.predict(X)) == len(model[:-1].fit_transform(X, y)) == 120
+
+
+def test_a_sampler_that_makes_rows_cannot_carry_weights():
+    model = make_pipeline(Mirror(), Recorder())
+    assert len(model.fit(X, y)[-1].seen_["X"]) == 240
+    with pytest.raises(TypeError, match=r"Mirror .* sample_weight cannot follow"):
+        model.fit(X, y, COUNTS)
+
+
+def test_arguments_go_to_their_steps_and_tables_among_them_are_transformed():
+    model = make_pipeline(StandardScaler(), Recorder(), transform_input=["X_val"])
+    seen = model.fit(X, y, X_val=X[:5], recorder__sample_weight=COUNTS)[-1].seen_
+    assert_array_equal(seen["X_val"], seen["X"][:5])
+    assert seen["weights"] is COUNTS
+    assert model[0].n_samples_seen_ == 120
+    with pytest.raises(TypeError, match="takes 'typo'"):
+        model.fit(X, y, typo=1)
+
+
+def test_a_failure_in_the_last_step_leaves_the_first_as_it_was():
+    model = make_pipeline(make_pipeline(StandardScaler()), DecisionTreeClassifier()).fit(X, y > 0)
+    with pytest.raises(ValueError, match="continuous"):
+        model.fit(X + 100, y)
+    assert model.score(X, y > 0) == 1
+
+
+def test_methods_follow_the_last_step():
+    model = make_pipeline(StandardScaler(), DecisionTreeClassifier()).fit(X, y > 0)
+    assert sklearn.base.is_classifier(model)
+    assert model.classes_.tolist() == [False, True]
+    assert model.predict_proba(X).shape == (120, 2)
+    assert not any(hasattr(model, name) for name in ("transform", "decision_function"))
+    assert model.named_steps.standardscaler is model["standardscaler"] is model[0]
+
+
+def test_scikit_learn_can_search_over_steps_and_their_parameters():
+    model = Pipeline([("terms", "passthrough"), ("fit", linear_model.Ridge())])
+    grid = {"terms": ["passthrough", PolynomialFeatures()], "fit__alpha": [1e-3, 1e3]}
+    best = model_selection.GridSearchCV(model, grid).fit(X, X[:, 0] ** 2).best_estimator_
+    assert (type(best["terms"]), best["fit"].alpha) == (PolynomialFeatures, 1e-3)
+
+
+@pytest.mark.parametrize(
+    ("steps", "cause"),
+    [
+        ([], "empty"),
+        ([("a", StandardScaler()), ("a", Recorder())], "unique"),
+        ([("a", Recorder()), ("b", Recorder())], "'a' must be a transformer"),
+        ([("a", StandardScaler)], "'a' must be an estimator"),
+    ],
+)
+def test_bad_steps_are_named(steps, cause):
+    with pytest.raises((TypeError, ValueError), match=cause):
+        Pipeline(steps).fit(X, y)
