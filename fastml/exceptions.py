@@ -1,8 +1,20 @@
 """The errors and warnings that fastml raises, beyond Python's own.
 
-Once scikit-learn is imported, its `NotFittedError` and `DataConversionWarning` catch ours too.
+Once scikit-learn is imported, its namesakes of all but `InvalidParameterError` catch ours too.
 """
 
-from fastml._core.errors import DataConversionWarning, InvalidParameterError, NotFittedError
+from fastml._core.errors import (
+    DataConversionWarning,
+    FitFailedWarning,
+    InvalidParameterError,
+    NotFittedError,
+    UndefinedMetricWarning,
+)
 
-__all__ = ["DataConversionWarning", "InvalidParameterError", "NotFittedError"]
+__all__ = [
+    "DataConversionWarning",
+    "FitFailedWarning",
+    "InvalidParameterError",
+    "NotFittedError",
+    "UndefinedMetricWarning",
+]

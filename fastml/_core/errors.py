@@ -21,6 +21,14 @@ class DataConversionWarning(UserWarning):
     """Input was reshaped or converted in a way that the caller may not expect."""
 
 
+class UndefinedMetricWarning(UserWarning):
+    """A metric has no value on the rows that it was given."""
+
+
+class FitFailedWarning(RuntimeWarning):
+    """A candidate could not be fitted or scored on some fold."""
+
+
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn at the line that called into fastml, however deep inside it this call is."""
     level = 1
@@ -39,6 +47,16 @@ def not_fitted_class() -> type[NotFittedError]:
 def conversion_warning_class() -> type[DataConversionWarning]:
     """Return the category under which to warn of converted input."""
     return _recognisable(DataConversionWarning)
+
+
+def undefined_metric_class() -> type[UndefinedMetricWarning]:
+    """Return the category under which to warn of an undefined metric."""
+    return _recognisable(UndefinedMetricWarning)
+
+
+def fit_failed_class() -> type[FitFailedWarning]:
+    """Return the category under which to report failed candidates."""
+    return _recognisable(FitFailedWarning)
 
 
 def _recognisable(ours: type[_Raised]) -> type[_Raised]:

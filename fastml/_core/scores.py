@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastml._core.errors import warn
+from fastml._core.errors import undefined_metric_class, warn
+from fastml._kernels.tally import mean_errors
 
 Floats = NDArray[np.float64]
 
@@ -21,23 +22,39 @@ def accuracy(labels: NDArray[Any], predicted: NDArray[Any], weights: Floats | No
     return float(np.average(labels == predicted, weights=weights))
 
 
-def r_squared(targets: Floats, predicted: Floats, weights: Floats | None) -> float:
+def r_squared(
+    targets: Floats,
+    predicted: Floats,
+    weights: Floats | None,
+    *,
+    force_finite: bool = True,
+    forgive_bias: bool = False,
+) -> float:
     """Return the weighted share of the targets' variance that the predictions explain.
 
-    Constant targets score 1 if they are predicted exactly, and 0 otherwise.
+    Constant targets score 1 if they are predicted exactly, and 0 otherwise; without
+    `force_finite`, NaN and minus infinity. `forgive_bias` takes the mean error off first.
     """
     if weights is not None:
-        present = weights > 0
-        targets, predicted, weights = targets[present], predicted[present], weights[present]
+        if not weights.all():
+            present = weights > 0
+            targets, predicted, weights = targets[present], predicted[present], weights[present]
+        weights = np.ascontiguousarray(weights)
     if len(targets) < 2:
-        warn("R^2 is not defined for fewer than two rows.")
-        return float("nan")
-    errors = targets - predicted
+        warn("R^2 is not defined for fewer than two rows.", undefined_metric_class())
+        return np.nan
+    targets, predicted = (np.ascontiguousarray(v, np.float64) for v in (targets, predicted))
     spread = np.ptp(targets)
     if spread == 0:
-        return float(not errors.any())
+        is_exact = bool((predicted == (predicted if forgive_bias else targets)[0]).all())
+        return float(is_exact) if force_finite else np.nan if is_exact else -np.inf
     # In units of the spread, the squares neither overflow nor vanish.
-    deviations = (targets - targets[0]) / spread
-    deviations -= np.average(deviations, weights=weights)
-    unexplained = np.average((errors / spread) ** 2, weights=weights)
-    return float(1 - unexplained / np.average(deviations**2, weights=weights))
+    bias = mean_errors(targets, predicted, weights, spread)[0] if forgive_bias else 0
+    unexplained = mean_errors(targets, predicted, weights, spread, bias)[2]
+    return 1 - unexplained / variance(targets, weights, spread)
+
+
+def variance(values: Floats, weights: Floats | None, unit: float = 1) -> float:
+    """Return the weighted variance of contiguous values, in squares of `unit`."""
+    mean = mean_errors(values, None, weights, unit)[0]
+    return mean_errors(values, None, weights, unit, mean)[2]

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from fastml._core.values import (
     Array,
     Coded,
+    Values,
     factorize,
     has_huge_integers,
     identify,
@@ -20,24 +21,29 @@ from fastml._core.vectors import read_finite_numbers, read_vector
 
 def encode_labels(y: Any, n_rows: int) -> tuple[Array, NDArray[np.int32]]:
     """Return the sorted classes, in the labels' own type, and each row's position among them."""
-    column = read_vector(_required(y), n_rows, "y")
-    kind, identified = identify(column, "y")
+    return encode_column(read_vector(_required(y), n_rows, "y"), "y")
+
+
+def encode_column(column: Values, name: str) -> tuple[Array, NDArray[np.int32]]:
+    """Do as `encode_labels` for an opened argument, which errors call `name`."""
+    kind, identified = identify(column, name)
     # Declared categories keep their own objects, which `identify` may have named by their text.
     values, codes, declared, _ = factorize(column if isinstance(column, Coded) else identified)
     missing = missing_in(values)
     if codes.min(initial=0) < 0 or missing.any():
-        _require_no_gaps(np.append(missing, True).take(codes))
+        _require_no_gaps(np.append(missing, True).take(codes), name)
     used = ~missing
     if declared:
         used &= np.bincount(codes, minlength=len(values)) > 0
     labels = _in_own_dtype(values[used])
     if kind == "number" and not declared:
-        _require_whole(labels)
+        _require_whole(labels, name)
     try:
         classes, positions = np.unique(labels, return_inverse=True)
     except TypeError:
         types = " and ".join(sorted({type(label).__name__ for label in labels}))
-        raise ValueError(f"Unknown label type: y mixes {types}. Convert it to one type.") from None
+        message = f"Unknown label type: {name} mixes {types}. Convert it to one type."
+        raise ValueError(message) from None
     new_codes = np.zeros(len(values), np.int32)
     new_codes[used] = positions
     return classes, new_codes.take(codes)
@@ -54,11 +60,11 @@ def _required(y: Any) -> Any:
     return y
 
 
-def _require_no_gaps(gaps: Array) -> None:
+def _require_no_gaps(gaps: Array, name: str) -> None:
     if gaps.any():
         raise ValueError(
-            f"y has missing labels (None or NaN) in {gaps.sum():,} of {len(gaps):,} rows, first in "
-            f"row {gaps.argmax()}. Drop those rows, or give them a label of their own."
+            f"{name} has missing labels (None or NaN) in {gaps.sum():,} of {len(gaps):,} rows, "
+            f"first in row {gaps.argmax()}. Drop those rows, or give them a label of their own."
         )
 
 
@@ -71,13 +77,13 @@ def _in_own_dtype(labels: Array) -> Array:
     return labels if integers_lost else unboxed
 
 
-def _require_whole(labels: Array) -> None:
+def _require_whole(labels: Array, name: str) -> None:
     if labels.dtype.kind in "iu":
         return
     numbers = labels.astype(np.float64)
     odd = labels[np.isinf(numbers) | (numbers != np.floor(numbers))]
     if len(odd):
         raise ValueError(
-            f"Unknown label type: y is continuous, with values such as {quote(odd, 3)}. Use a "
-            "regressor or, if these are classes, give y a text or categorical dtype."
+            f"Unknown label type: {name} is continuous, with values such as {quote(odd, 3)}. Use "
+            f"a regressor or, if these are classes, give {name} a text or categorical dtype."
         )

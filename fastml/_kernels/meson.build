@@ -3,6 +3,7 @@ kernels = [
   'descend',
   'distances',
   'factorize',
+  'folds',
   'grow',
   'kd_tree',
   'products',
@@ -14,7 +15,9 @@ kernels = [
   'screen',
   'spread',
   'subtrees',
+  'tally',
   'target',
+  'thresholds',
 ]
 
 level_flags = {'baseline': []}

@@ -1,5 +1,87 @@
-"""Scores, curves and distances."""
+"""Scores of predictions, and distances between rows."""
 
+from fastml.metrics._curves import (
+    CostCurve,
+    auc,
+    average_precision_score,
+    break_even_point,
+    cost_curve,
+    precision_recall_curve,
+    roc_auc_score,
+    roc_curve,
+)
+from fastml.metrics._labels import (
+    accuracy_score,
+    balanced_accuracy_score,
+    cohen_kappa_score,
+    confusion_matrix,
+    cost_sensitive_error,
+    error_rate,
+    matthews_corrcoef,
+    zero_one_loss,
+)
+from fastml.metrics._probabilities import brier_score_loss, log_loss
+from fastml.metrics._rates import (
+    classification_report,
+    f1_score,
+    fbeta_score,
+    jaccard_score,
+    precision_recall_fscore_support,
+    precision_score,
+    recall_score,
+    specificity_score,
+)
+from fastml.metrics._regression import (
+    explained_variance_score,
+    max_error,
+    mean_absolute_error,
+    mean_absolute_percentage_error,
+    mean_squared_error,
+    median_absolute_error,
+    r2_score,
+    root_mean_squared_error,
+)
+from fastml.metrics._scorers import check_scoring, get_scorer, get_scorer_names, make_scorer
 from fastml.metrics.pairwise import pairwise_distances
 
-__all__ = ["pairwise_distances"]
+__all__ = [
+    "CostCurve",
+    "accuracy_score",
+    "auc",
+    "average_precision_score",
+    "balanced_accuracy_score",
+    "break_even_point",
+    "brier_score_loss",
+    "check_scoring",
+    "classification_report",
+    "cohen_kappa_score",
+    "confusion_matrix",
+    "cost_curve",
+    "cost_sensitive_error",
+    "error_rate",
+    "explained_variance_score",
+    "f1_score",
+    "fbeta_score",
+    "get_scorer",
+    "get_scorer_names",
+    "jaccard_score",
+    "log_loss",
+    "make_scorer",
+    "matthews_corrcoef",
+    "max_error",
+    "mean_absolute_error",
+    "mean_absolute_percentage_error",
+    "mean_squared_error",
+    "median_absolute_error",
+    "pairwise_distances",
+    "precision_recall_curve",
+    "precision_recall_fscore_support",
+    "precision_score",
+    "r2_score",
+    "recall_score",
+    "roc_auc_score",
+    "roc_curve",
+    "root_mean_squared_error",
+    "specificity_score",
+    "zero_one_loss",
+]

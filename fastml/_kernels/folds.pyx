@@ -1,0 +1,65 @@
+"""Shuffle rows, and part them into a fold and the rest. Both are O(rows) and free of branches."""
+
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+
+from fastml._kernels.simd cimport bit_length
+
+import numpy as np
+
+cdef extern from "<random>" nogil:
+    # std::mt19937 on 32-bit words, which the compiler vectorises better than its 64-bit ones.
+    cdef cppclass Twister """std::mersenne_twister_engine<uint32_t, 32, 624, 397, 31, 0x9908b0df,
+        11, 0xffffffff, 7, 0x9d2c5680, 15, 0xefc60000, 18, 1812433253>""":
+        void seed(uint32_t)
+        uint32_t operator()()
+
+cdef enum:
+    BATCH = 512  # places drawn before any is swapped, so that the swaps' cache misses overlap
+
+
+cdef class Shuffler:
+    """Fisher-Yates shuffles of under 2**32 items, with the draws of NumPy's `RandomState(seed)`."""
+
+    cdef Twister twister
+
+    def __cinit__(self, uint32_t seed):
+        self.twister.seed(seed)
+
+    def shuffle(self, int64_t[::1] items):
+        """Shuffle in place."""
+        cdef uint32_t[BATCH] places
+        cdef int64_t last = items.shape[0] - 1, size, drawn, place
+        cdef uint32_t mask
+        with nogil:
+            while last > 0:
+                mask = (<uint64_t>1 << bit_length(last)) - 1
+                size, drawn = min(<int64_t>BATCH, last - (mask >> 1)), 0
+                while drawn < size:
+                    place = places[drawn] = self.twister() & mask
+                    drawn += place <= last - drawn
+                for drawn in range(size):
+                    place = places[drawn]
+                    items[last], items[place] = items[place], items[last]
+                    last -= 1
+
+    def permutation(self, Py_ssize_t count):
+        """Return 0 to `count` - 1 in a random order."""
+        items = np.arange(count, dtype=np.int64)
+        self.shuffle(items)
+        return items
+
+
+def part_rows(const int32_t[::1] folds, int32_t fold):
+    """Return the rows outside `fold` and those in it, each ascending."""
+    cdef Py_ssize_t n_rows = folds.shape[0], size = 0, row, n_inside = 0
+    with nogil:
+        for row in range(n_rows):
+            size += folds[row] == fold
+    # Each row is written to both, so each needs one spare place.
+    rest, held = np.empty(n_rows - size + 1, np.int64), np.empty(size + 1, np.int64)
+    cdef int64_t[::1] outside = rest, inside = held
+    with nogil:
+        for row in range(n_rows):
+            outside[row - n_inside] = inside[n_inside] = row
+            n_inside += folds[row] == fold
+    return rest[: n_rows - size], held[:size]

@@ -1,0 +1,231 @@
+"""Scorers: metrics that ask a fitted model for its output, and for which more is better."""
+
+import difflib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from fastml._core.interop import takes_argument
+from fastml._core.parameters import Choice
+from fastml._core.values import Array, quote
+from fastml.metrics import _curves, _labels, _probabilities, _rates, _regression
+from fastml.metrics._inputs import find_positive
+
+_METHOD = Choice("predict", "predict_proba", "predict_log_proba", "decision_function")
+_RANKING_METHODS = ("decision_function", "predict_proba")
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """A metric as `scorer(estimator, X, y, sample_weight=None)`. `make_scorer` builds one."""
+
+    metric: Callable[..., Any]
+    methods: tuple[str, ...] = ("predict",)
+    sign: int = 1
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    def __call__(self, estimator: Any, X: Any, y_true: Any, sample_weight: Any = None) -> float:
+        method = self.method_of(estimator)
+        return self.judge(estimator, getattr(estimator, method)(X), y_true, sample_weight)
+
+    def __repr__(self) -> str:
+        settings = {"response_method": self.methods, "greater_is_better": self.sign > 0}
+        listed = ", ".join(f"{key}={v!r}" for key, v in {**settings, **self.options}.items())
+        return f"make_scorer({getattr(self.metric, '__name__', self.metric)}, {listed})"
+
+    def method_of(self, estimator: Any) -> str:
+        """Name the method of the estimator whose output the metric takes."""
+        for method in self.methods:
+            if hasattr(estimator, method):
+                return method
+        raise AttributeError(
+            f"{self!r} needs {' or '.join(self.methods)}, which {type(estimator).__name__} lacks."
+        )
+
+    def judge(self, estimator: Any, output: Array, y_true: Any, sample_weight: Any) -> float:
+        """Score what the estimator's `method_of` returned."""
+        options, method = dict(self.options), self.method_of(estimator)
+        if method != "predict" and hasattr(estimator, "classes_"):
+            classes = np.asarray(estimator.classes_)
+            if len(classes) == 2:
+                output = self._of_positive_class(output, classes, options)
+            if self.metric in _TOLD_THE_CLASSES:  # since a fold may lack some
+                options.setdefault("labels", classes)
+        if sample_weight is not None:
+            options["sample_weight"] = sample_weight
+        return self.sign * float(self.metric(y_true, output, **options))
+
+    def _of_positive_class(self, output: Array, classes: Array, options: dict[str, Any]) -> Array:
+        label = options.get("pos_label")
+        if label is None and self.metric is _curves.average_precision_score:
+            label = 1
+        if label is None and self.metric is _probabilities.brier_score_loss:
+            label = options["pos_label"] = classes[1]  # the loss is the same for either class
+        place = 1 if label is None else find_positive(classes, label)
+        return output[:, place] if output.ndim == 2 else output if place else -output
+
+
+_TOLD_THE_CLASSES = (
+    _curves.roc_auc_score,
+    _probabilities.log_loss,
+    _probabilities.brier_score_loss,
+)
+
+
+def make_scorer(
+    score_func: Callable[..., Any],
+    *,
+    response_method: str | Sequence[str] = "predict",
+    greater_is_better: bool = True,
+    **kwargs: Any,
+) -> Scorer:
+    """Turn a metric into a scorer for `scoring=`.
+
+    Parameters
+    ----------
+    score_func : callable
+        `score_func(y_true, output, **kwargs)`. It gets `sample_weight` when there are weights.
+    response_method : str or list of str, default="predict"
+        The model's method that gives the output; of a list, the first that it has. With two
+        classes, scores and probabilities are those of `pos_label`, or else of the later class.
+    greater_is_better : bool, default=True
+        If False, the scorer returns the metric negated.
+    **kwargs
+        Passed to the metric.
+
+    Examples
+    --------
+    >>> from fastml.metrics import fbeta_score
+    >>> scorer = make_scorer(fbeta_score, beta=2, pos_label="spam")
+    """
+    if not callable(score_func):
+        raise TypeError(f"score_func must be a metric(y_true, y_pred); got {score_func!r}.")
+    methods = (response_method,) if isinstance(response_method, str) else tuple(response_method)
+    for method in methods:
+        _METHOD.check("response_method", method)
+    return Scorer(score_func, methods, 1 if greater_is_better else -1, kwargs)
+
+
+def get_scorer_names() -> list[str]:
+    """Return every name that `scoring=` takes."""
+    return sorted(_named_scorers())
+
+
+def get_scorer(scoring: Any) -> Any:
+    """Return the scorer of this name. A scorer, or None, is returned as it is."""
+    if isinstance(scoring, str):
+        if scoring not in _named_scorers():
+            near = difflib.get_close_matches(scoring, get_scorer_names(), cutoff=0.5)
+            hint = f" The nearest are {quote(near)}." if near else ""
+            raise ValueError(
+                f"scoring={scoring!r} is not a valid scoring value.{hint} "
+                "fastml.metrics.get_scorer_names() lists them all."
+            )
+        return _named_scorers()[scoring]
+    if scoring is not None and not callable(scoring):
+        raise TypeError(f"scoring must be a name or a scorer(estimator, X, y); got {scoring!r}.")
+    if scoring is not None and takes_argument(scoring, "y_true") and _is_metric(scoring):
+        raise ValueError(
+            f"scoring={scoring.__name__} is a metric, not a scorer(estimator, X, y). "
+            f"Pass make_scorer({scoring.__name__}), or its name."
+        )
+    return scoring
+
+
+def check_scoring(estimator: Any = None, scoring: Any = None, *, allow_none: bool = False) -> Any:
+    """Return the scorer for `scoring`; for None, one that calls the estimator's own `score`."""
+    if scoring is not None:
+        return get_scorer(scoring)
+    if hasattr(estimator, "score"):
+        return own_score
+    if allow_none:
+        return None
+    raise TypeError(f"{type(estimator).__name__} has no score method, so scoring must be given.")
+
+
+def read_scorers(estimator: Any, scoring: Any) -> dict[str, Any]:
+    """Return by name the scorers of any `scoring=`. A single one is called "score"."""
+    if not isinstance(scoring, list | tuple | set | Mapping):
+        return {"score": check_scoring(estimator, scoring)}
+    if not scoring or not all(isinstance(name, str) for name in scoring):
+        raise ValueError(
+            f"Several scores must be a list of names or a dict of scorers; got {scoring!r}."
+        )
+    if not isinstance(scoring, Mapping):
+        scoring = {
+            name: name for name in (sorted(scoring) if isinstance(scoring, set) else scoring)
+        }
+    return {name: check_scoring(estimator, one) for name, one in scoring.items()}
+
+
+def apply_scorers(
+    scorers: Mapping[str, Any], model: Any, X: Any, y: Any, sample_weight: Any
+) -> dict[str, float]:
+    """Return the scores by name, predicting once for all. A callable may return a dict of them."""
+    outputs: dict[str, Array] = {}
+    scores: dict[str, float] = {}
+    weights = {} if sample_weight is None else {"sample_weight": sample_weight}
+    for name, scorer in scorers.items():
+        if isinstance(scorer, Scorer):
+            if (method := scorer.method_of(model)) not in outputs:
+                outputs[method] = getattr(model, method)(X)
+            scores[name] = scorer.judge(model, outputs[method], y, sample_weight)
+        else:
+            found = scorer(model, X, y, **weights)
+            named = found if isinstance(found, Mapping) else {name: found}
+            scores |= {key: float(value) for key, value in named.items()}
+    return scores
+
+
+def own_score(estimator: Any, X: Any, y_true: Any = None, **weights: Any) -> float:
+    """Score a model by its own `score` method."""
+    return float(estimator.score(X, y_true, **weights))
+
+
+def _is_metric(function: Any) -> bool:
+    return any(takes_argument(function, name) for name in ("y_pred", "y_score", "y_proba"))
+
+
+def _expected_cost(y_true: Any, y_score: Any, **options: Any) -> float:
+    return _curves.cost_curve(y_true, y_score, **options).expected_cost
+
+
+@cache
+def _named_scorers() -> dict[str, Scorer]:
+    scorers = {
+        "accuracy": Scorer(_labels.accuracy_score),
+        "balanced_accuracy": Scorer(_labels.balanced_accuracy_score),
+        "matthews_corrcoef": Scorer(_labels.matthews_corrcoef),
+        "neg_error_rate": Scorer(_labels.error_rate, sign=-1),
+        "neg_log_loss": Scorer(_probabilities.log_loss, ("predict_proba",), -1),
+        "neg_brier_score": Scorer(_probabilities.brier_score_loss, ("predict_proba",), -1),
+        "roc_auc": Scorer(_curves.roc_auc_score, _RANKING_METHODS),
+        "average_precision": Scorer(_curves.average_precision_score, _RANKING_METHODS),
+        "break_even_point": Scorer(_curves.break_even_point, _RANKING_METHODS),
+        "neg_expected_cost": Scorer(_expected_cost, _RANKING_METHODS, -1),
+        "r2": Scorer(_regression.r2_score),
+        "explained_variance": Scorer(_regression.explained_variance_score),
+    }
+    for name in "precision", "recall", "specificity", "f1", "jaccard":
+        metric = getattr(_rates, f"{name}_score")
+        scorers[name] = Scorer(metric)
+        for average in "macro", "micro", "weighted":
+            scorers[f"{name}_{average}"] = make_scorer(metric, average=average)
+    for scheme in "ovr", "ovo":
+        for suffix, average in ("", "macro"), ("_weighted", "weighted"):
+            options = {"multi_class": scheme, "average": average}
+            scorer = Scorer(_curves.roc_auc_score, ("predict_proba",), options=options)
+            scorers[f"roc_auc_{scheme}{suffix}"] = scorer
+    for loss in (
+        _regression.max_error,
+        _regression.mean_absolute_error,
+        _regression.mean_absolute_percentage_error,
+        _regression.mean_squared_error,
+        _regression.median_absolute_error,
+        _regression.root_mean_squared_error,
+    ):
+        scorers[f"neg_{loss.__name__}"] = Scorer(loss, sign=-1)
+    return scorers
