@@ -86,6 +86,7 @@ class SimpleImputer(TableTransformer):
 
     statistics_: Array
     indicator_: Gaps | None
+    _kept: Array
 
     def __init__(
         self,
@@ -104,7 +105,7 @@ class SimpleImputer(TableTransformer):
         self._check_fitted()
         if self.indicator_ is None:
             raise ValueError("Only an imputer with add_indicator=True can put the gaps back.")
-        kept, marked = self._kept(), self.indicator_.features_
+        kept, marked = self._kept, self.indicator_.features_
         filled = to_array(as_table(X))
         if filled.shape[1] != len(kept) + len(marked):
             raise ValueError(f"X has {filled.shape[1]} columns, not {len(kept) + len(marked)}.")
@@ -137,6 +138,7 @@ class SimpleImputer(TableTransformer):
         numeric = not any(column.is_categorical for column in special.values())
         self.statistics_ = fills.astype(np.float64) if numeric else fills
         self.indicator_ = Gaps(_columns_with_gaps(table, weights)) if self.add_indicator else None
+        self._kept = np.flatnonzero(~empty | self.keep_empty_features)
         if empty.any() and not self.keep_empty_features:
             names = (table.schema.columns[index].name for index in np.flatnonzero(empty).tolist())
             message = f"Skipping features without any observed values: {quote(names)}."
@@ -196,17 +198,13 @@ class SimpleImputer(TableTransformer):
             return value
         return "missing_value" if str in map(type, column.levels) else 0
 
-    def _kept(self) -> Array:
-        kept = ~missing_in(self.statistics_) | self.keep_empty_features
-        return np.flatnonzero(kept)
-
     def _names_out(self, names: list[str]) -> list[str]:
         marked: Any = [] if self.indicator_ is None else self.indicator_.features_
-        return [names[j] for j in self._kept()] + [f"missingindicator_{names[j]}" for j in marked]
+        return [names[j] for j in self._kept] + [f"missingindicator_{names[j]}" for j in marked]
 
     def _apply(self, table: Table, dtype: DTypeLike) -> tuple[Any, dict[int, Column]]:
         whole = table = _with_gaps_at(table, self.missing_values)
-        if len(kept := self._kept()) < table.n_columns:
+        if len(kept := self._kept) < table.n_columns:
             table = select_columns(table, kept.tolist())
         fills, special = self.statistics_[kept], dict(table.schema.special)
         for index, column in special.items():
@@ -225,6 +223,10 @@ class SimpleImputer(TableTransformer):
     def _check_state(self) -> None:
         super()._check_state()
         self._require_one_a_column("statistics_")
+        for positions in (self._kept, *(self.indicator_ or ())):
+            valid = np.intersect1d(positions, np.arange(self.n_features_in_))
+            if positions.dtype != np.intp or not np.array_equal(positions, valid):
+                raise ValueError("This SimpleImputer is damaged: it lists columns that it lacks.")
 
 
 def _is_gap(value: Any) -> bool:

@@ -26,7 +26,7 @@ from fastml._core.reshape import as_table, new_table
 from fastml._core.schema import outline
 from fastml._core.steps import Rows, is_sampler, is_transformer, reads_tables, transform_step
 from fastml._core.table import Table
-from fastml._core.transformer import Output
+from fastml._core.transformer import Output, Transformer
 from fastml._core.values import Array
 
 __all__ = ["Pipeline", "make_pipeline"]
@@ -68,6 +68,14 @@ class Pipeline(NamedParts):
     ----------
     named_steps : dict
         The steps by name, also as attributes. `pipeline[name]`, `[0]` and `[:-1]` work too.
+
+    Examples
+    --------
+    >>> from fastml.impute import SimpleImputer
+    >>> from fastml.tree import DecisionTreeRegressor
+    >>> model = Pipeline([("fill", SimpleImputer()), ("tree", DecisionTreeRegressor())])
+    >>> model.fit([[1, "red"], [None, "blue"], [5, "red"]], [10, 20, 30]).predict([[3, "blue"]])
+    array([20.])
     """
 
     _rules = {
@@ -155,8 +163,10 @@ class Pipeline(NamedParts):
     @available_if(_last_has("fit_predict"))
     def fit_predict(self, X: Any, y: Any = None, **params: Any) -> Any:
         """Fit the earlier steps, and return the last one's `fit_predict` of their output."""
+        params = address(params, "fit", self.steps)
         own = pop_prefixed(params, self.steps[-1][0])
-        return self._last.fit_predict(self[:-1].fit_transform(X, y, **params), y, **own)
+        prepared = self[:-1].fit_transform(X, y, **params) if len(self) > 1 else X
+        return self._last.fit_predict(prepared, y, **own)
 
     @available_if(_last_has("predict"))
     def predict(self, X: Any, **params: Any) -> Any:
@@ -344,7 +354,8 @@ class Pipeline(NamedParts):
         """Check nothing: each step has checked its own state."""
 
     def __sklearn_is_fitted__(self) -> bool:
-        return all(is_fitted(step) for _, step in _applied(self._entries())[-1:])
+        steps = [step for _, step in _applied(self._entries()) if not _is_stateless(step)]
+        return all(map(is_fitted, steps[-1:]))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -352,6 +363,8 @@ class Pipeline(NamedParts):
         if inner := [step.__sklearn_tags__() for step in steps]:
             for name in ("target_tags", "classifier_tags", "regressor_tags", "transformer_tags"):
                 setattr(tags, name, getattr(inner[-1], name))
+            if tags.transformer_tags:
+                tags.transformer_tags.preserves_dtype = ["float64"]
             tags.input_tags.pairwise = inner[0].input_tags.pairwise
             tags.input_tags.sparse = all(each.input_tags.sparse for each in inner)
             tags.input_tags.allow_nan = inner[0].input_tags.allow_nan
@@ -371,6 +384,10 @@ def make_pipeline(
 
 def _is_skipped(step: Any) -> bool:
     return step is None or (isinstance(step, str) and step == "passthrough")
+
+
+def _is_stateless(step: Any) -> bool:
+    return isinstance(step, Transformer) and not step._traits.reads_values
 
 
 def _applied(steps: Steps) -> Steps:

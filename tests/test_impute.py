@@ -72,3 +72,8 @@ def test_empty_columns_are_dropped_with_a_warning_or_kept():
     assert model.transform(frame.assign(b=[5, None])).tolist() == [[1, 5], [1, 0]]
     model.set_params(strategy="constant", fill_value="x").fit(frame[["b"]])
     assert model.transform(pd.DataFrame({"b": ["y", None]})).tolist() == [["y"], ["x"]]
+
+
+def test_a_constant_of_nan_turns_markers_into_gaps():
+    model = SimpleImputer(missing_values=-1, strategy="constant", fill_value=np.nan)
+    assert_array_equal(model.fit_transform([[1], [-1]]), [[1], [np.nan]])

@@ -1,16 +1,24 @@
+import re
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn import decomposition, linear_model, model_selection, neighbors, preprocessing
+from sklearn import cluster, decomposition, linear_model, model_selection, neighbors, preprocessing
 from sklearn.base import BaseEstimator
 
 from fastml.compose import make_column_transformer
 from fastml.impute import SimpleImputer
 from fastml.pipeline import Pipeline, make_pipeline
-from fastml.preprocessing import OneHotEncoder, PolynomialFeatures, StandardScaler
+from fastml.preprocessing import (
+    FunctionTransformer,
+    OneHotEncoder,
+    PolynomialFeatures,
+    StandardScaler,
+)
 from fastml.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 rng = np.random.default_rng(0)
@@ -182,3 +190,58 @@ def test_scikit_learn_can_search_over_steps_and_their_parameters():
 def test_bad_steps_are_named(steps, cause):
     with pytest.raises((TypeError, ValueError), match=cause):
         Pipeline(steps).fit(X, y)
+
+
+def test_plain_functions_need_no_fit():
+    assert_array_equal(make_pipeline(FunctionTransformer(np.abs)).transform(X), abs(X))
+
+
+@pytest.mark.parametrize("earlier", [[], [StandardScaler()]], ids=["alone", "scaled"])
+def test_fit_predict_takes_weights(earlier):
+    model = make_pipeline(*earlier, cluster.KMeans(2, random_state=0))
+    assert_array_equal(
+        model.fit_predict(X, sample_weight=COUNTS + 1), model.fit(X, None, COUNTS + 1).predict(X)
+    )
+
+
+@pytest.fixture
+def echoing_tree(monkeypatch):
+    """A final step whose shortcuts return the first column that they are given."""
+    hooks = {
+        "_path": lambda self: ("ccp_alpha", min),
+        "_predict_path": lambda self, table, *_: [table.column(0)],
+        "_predict_left_out": lambda self, table, *_: [table.column(0)],
+    }
+    for name, hook in hooks.items():
+        monkeypatch.setattr(DecisionTreeRegressor, name, hook, raising=False)
+    return DecisionTreeRegressor()
+
+
+def test_a_search_finds_the_last_steps_path_on_transformed_rows(echoing_tree):
+    model = make_pipeline(StandardScaler(), echoing_tree).fit(X, y)
+    assert model._path() == ("decisiontreeregressor__ccp_alpha", min)
+    assert_array_equal(model._predict_path(X, [0], "predict"), [model[0].transform(X)[:, 0]])
+    assert make_pipeline(linear_model.Ridge())._path() is None
+
+
+@pytest.mark.parametrize(
+    ("step", "table", "is_offered"),
+    [
+        (PolynomialFeatures(), X, True),
+        (PolynomialFeatures(), FRAME[["colour"]], False),
+        (StandardScaler(), X, False),
+        (EveryThird(), X, False),
+    ],
+    ids=["products", "indicators", "scaler", "sampler"],
+)
+def test_the_leave_one_out_shortcut_needs_steps_that_ignore_the_rows(
+    echoing_tree, step, table, is_offered
+):
+    model = make_pipeline(step, echoing_tree).fit(table, y)
+    assert (model._predict_left_out(table, y, None, None, "predict") is not None) == is_offered
+
+
+def test_the_manuals_example_runs():
+    page = (Path(__file__).parents[1] / "docs" / "pipelines.md").read_text("utf-8")
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names := {})
+    assert names["model"].predict(names["flats"]).tolist() == [90, 110, 160, 240]

@@ -5,9 +5,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from fastml._core.blocks import map_blocks
+from fastml._core.blocks import BLOCK_CELLS, map_blocks
 from fastml._core.table import Table
 from fastml._kernels.rescale import rescale_columns, rescale_rows, rescale_stored
+
+# Threads that write to one new memory page wait for each other, so blocks are long. These many
+# still share out evenly, and the largest still ends soon after Ctrl-C.
+_FEW_BLOCKS = 8
+_LARGEST_BLOCK = 2**23
 
 
 def rescale(
@@ -39,11 +44,12 @@ def rescale(
         if table.is_sparse:
             stored = slice(*data.indptr[[rows.start, rows.stop]])
             arrays[1][stored] = data.indices[stored]
-            return rescale_stored(data, stored.start, recipe, arrays[0][stored])
+            return rescale_stored(data.data[stored], arrays[1][stored], recipe, arrays[0][stored])
         if by_rows:
             return rescale_rows(data[rows], recipe, result[rows].reshape(-1))
         return rescale_columns(data, rows.start, recipe, result[rows])
 
-    if not all(map_blocks(write, table.n_rows, table.n_cells, "Transforming", n_jobs)):
+    size = min(max(BLOCK_CELLS, table.n_cells // _FEW_BLOCKS), _LARGEST_BLOCK)
+    if not all(map_blocks(write, table.n_rows, table.n_cells, "Transforming", n_jobs, size)):
         table.require_finite()
     return type(data)(arrays, shape=shape) if table.is_sparse else result

@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from fastml._core.blocks import map_blocks
 from fastml._core.memory import require_memory
 from fastml._core.sources import Source, require_two_dimensions
 from fastml._core.values import Plain, Values
+from fastml._kernels.canonical import is_canonical
 
 
 class SparseSource(Source):
@@ -51,6 +53,8 @@ def with_float_values(matrix: Any) -> Any:
 
 def _canonical(X: Any) -> Any:
     """Return CSR with sorted indices, no duplicates and no stored zeros; X's own arrays if fit."""
+    if X.format == "csr" and _is_ready(X):
+        return sparse.csr_array((X.data, X.indices, X.indptr), shape=X.shape)
     matrix = _rebuild(X).tocsr()
     if X.format == "lil":
         matrix = _rebuild(matrix)
@@ -59,6 +63,25 @@ def _canonical(X: Any) -> Any:
         matrix.sum_duplicates()
         matrix.eliminate_zeros()
     return matrix
+
+
+def _is_ready(X: Any) -> bool:
+    """Say whether kernels can read this CSR matrix as it is. SciPy's checks take several passes."""
+    values, columns, starts = arrays = X.data, X.indices, X.indptr
+    if not (
+        all(part.ndim == 1 and part.flags.c_contiguous and part.flags.aligned for part in arrays)
+        and values.dtype in (np.float32, np.float64)
+        and columns.dtype == starts.dtype in (np.int32, np.int64)
+        and len(starts) == X.shape[0] + 1
+        and starts[0] == 0
+        and starts[-1] == len(values) == len(columns)
+    ):
+        return False
+
+    def check(rows: slice) -> bool:
+        return is_canonical(values, columns, starts[rows.start : rows.stop + 1], X.shape[1])
+
+    return all(map_blocks(check, X.shape[0], len(values), "Checking a sparse table"))
 
 
 def _rebuild(X: Any) -> Any:

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from fastml._core.blocks import BLOCK_CELLS, map_blocks
 from fastml._core.table import Table
-from fastml._kernels.spread import merge_into, summarise
+from fastml._kernels.spread import merge_into, summarise_dense, summarise_sparse
 
 Floats = NDArray[np.float64]
 
@@ -73,8 +73,19 @@ def column_spread(table: Table, weights: Floats | None = None, n_jobs: int | Non
 
 
 def _summarise(table: Table, weights: Floats | None, units: Floats, n_jobs: int | None) -> Floats:
+    data = table.data
+
+    def summarise(rows: slice) -> Floats:
+        out = np.empty((table.n_columns, 6))
+        arguments = rows.start, rows.stop, weights, units, out
+        if table.is_sparse:
+            summarise_sparse(data.data, data.indices, data.indptr, *arguments)
+        else:
+            summarise_dense(data, *arguments)
+        return out
+
     total, *parts = map_blocks(
-        lambda rows: summarise(table.data, rows.start, rows.stop, weights, units),
+        summarise,
         table.n_rows,
         table.n_cells,
         "Measuring columns",

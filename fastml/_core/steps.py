@@ -50,7 +50,8 @@ class Rows(NamedTuple):
             return step._fit_transform(self.X, self.y, weights, groups, encoded, **params)
         if weights is not None and not takes_weights(step):
             if not np.all(weights):
-                return self._fit_unweighted(step, weights, groups, params).transform(self.X)
+                fit_weighted(step, self.X, self.y, weights, groups, **params)
+                return step.transform(self.X)
             weights = None
         params |= fit_arguments(step, weights, groups)
         if hasattr(step, "fit_transform"):
@@ -76,10 +77,6 @@ class Rows(NamedTuple):
                 f"{'sample_weight' if self.groups is None else 'groups'} cannot follow them."
             )
         return Rows(X, y, weights, None, self.params)
-
-    def _fit_unweighted(self, step: Any, weights: Any, groups: Any, params: dict[str, Any]) -> Any:
-        rows = Rows(self.X, self.y, weights, groups, params).present()
-        return rows._replace(weights=None).fit(step, **rows.params)
 
     def _own(self, params: dict[str, Any]) -> tuple[Any, Any]:
         return params.pop("sample_weight", self.weights), params.pop("groups", self.groups)

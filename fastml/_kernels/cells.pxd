@@ -19,6 +19,11 @@ ctypedef fused number:
     uint16_t
     uint32_t
 
+# SciPy keeps a sparse table's positions in either.
+ctypedef fused index:
+    int32_t
+    int64_t
+
 cdef struct Column:
     const char* first
     Py_ssize_t stride  # in bytes

@@ -8,14 +8,12 @@ Each term costs one multiplication.
 
 from cython cimport floating
 from libc.math cimport isfinite
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int64_t
 from libcpp.vector cimport vector
 
-from fastml._kernels.cells cimport Cells, borrow_table, column_of, index_at, read_values, value_at
-
-ctypedef fused index:
-    int32_t
-    int64_t
+from fastml._kernels.cells cimport (
+    Cells, borrow_table, column_of, index, index_at, read_values, value_at
+)
 
 cdef enum:
     TILE_CELLS = 16384  # the terms of a tile of rows stay in the second-level cache

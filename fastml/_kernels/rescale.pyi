@@ -8,5 +8,5 @@ def rescale_columns(
     data: Any, start: int, recipe: NDArray[np.float64], out: NDArray[Any]
 ) -> bool: ...
 def rescale_stored(
-    data: Any, start: int, recipe: NDArray[np.float64], out: NDArray[Any]
+    values: NDArray[Any], columns: NDArray[Any], recipe: NDArray[np.float64], out: NDArray[Any]
 ) -> bool: ...

@@ -9,7 +9,11 @@ from libc.math cimport INFINITY, fabs
 from libc.stdint cimport int64_t
 from libcpp.vector cimport vector
 
-from fastml._kernels.cells cimport Cells, Column, borrow_table, column_of, index_at, read_values
+from fastml._kernels.cells cimport Cells, Column, borrow_table, column_of, index, read_values
+
+ctypedef fused result:
+    float
+    double
 
 cdef enum:
     TILE = 512  # cells; with their recipes they fill most of the first-level cache
@@ -49,39 +53,32 @@ def rescale_columns(data, Py_ssize_t start, const double[:, ::1] recipe, floatin
     """Write the rows from `start` on, column by column. Return whether they lack infinity."""
     cdef Cells cells
     borrow_table(data, &cells)
-    cdef Py_ssize_t done = 0, count, column
+    cdef Py_ssize_t done, count, column
     cdef bint infinite = False
     with nogil:
-        while done < out.shape[0]:
-            count = min(<Py_ssize_t>TILE, out.shape[0] - done)
-            for column in range(out.shape[1]):
+        for column in range(out.shape[1]):
+            done = 0
+            while done < out.shape[0]:
+                count = min(<Py_ssize_t>TILE, out.shape[0] - done)
                 infinite |= write_tile(
                     column_of(&cells, column), start + done, count,
                     &recipe[0, column], recipe.shape[1], 0, &out[done, column],
                 )
-            done += count
+                done += count
     return not infinite
 
 
-def rescale_stored(data, int64_t start, const double[:, ::1] recipe, floating[::1] out):
-    """Write a sparse table's values from `start` on. Return whether they are free of infinity."""
-    cdef Cells cells
-    borrow_table(data, &cells)
+def rescale_stored(
+    const floating[::1] values, const index[::1] columns, const double[:, ::1] recipe,
+    result[::1] out,
+):
+    """Write the stored values of a sparse table. Return whether they are free of infinity."""
     cdef Py_ssize_t i
-    cdef double values[TILE]
-    cdef Py_ssize_t done = 0, count
     cdef bint infinite = False
     with nogil:
-        while done < out.shape[0]:
-            count = min(<Py_ssize_t>TILE, out.shape[0] - done)
-            read_values(cells.origin, start + done, count, values, 1)
-            for i in range(count):
-                infinite |= fabs(values[i]) == INFINITY
-                out[done + i] = apply(
-                    values[i], &recipe[0, index_at(cells.indices, start + done + i)],
-                    recipe.shape[1],
-                )
-            done += count
+        for i in range(out.shape[0]):
+            infinite |= fabs(values[i]) == INFINITY
+            out[i] = <result>apply(values[i], &recipe[0, columns[i]], recipe.shape[1])
     return not infinite
 
 

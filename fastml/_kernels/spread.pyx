@@ -8,14 +8,12 @@ and a constant column has no deviation at all. Values are multiplied by their co
 A summary is an array with a row for each column, and the fields of `Summary` as its columns.
 """
 
+from cython cimport floating
 from libc.math cimport INFINITY
-from libc.stdint cimport int64_t
 from libcpp.vector cimport vector
 
-from fastml._kernels.cells cimport Cells, borrow_table, column_of, index_at, read_values, value_at
+from fastml._kernels.cells cimport Cells, borrow_table, column_of, index, read_values
 from fastml._kernels.simd cimport HALF, dless, dload, dmax, dmin, dselect, dsplat, dstore, vd, vmask
-
-import numpy as np
 
 cdef enum:
     TILE_ROWS = 256  # longer tiles merge less often; shorter ones keep a row-major table in cache
@@ -26,25 +24,73 @@ cdef struct Summary:
 cdef Summary NOTHING = Summary(0, 0, 0, 0, INFINITY, -INFINITY)
 
 
-def summarise(
-    data, Py_ssize_t start, Py_ssize_t stop, const double[::1] weights, const double[::1] units
+def summarise_dense(
+    data, Py_ssize_t start, Py_ssize_t stop, const double[::1] weights, const double[::1] units,
+    double[:, ::1] out,
 ):
-    """Return the summary of some rows. `weights` covers the whole table, or is None."""
-    result = np.empty((units.shape[0], 6))
-    cdef double[:, ::1] view = result
-    cdef Summary* summaries = <Summary*>&view[0, 0]
-    cdef const double* row_weights = <const double*>NULL if weights is None else &weights[0]
-    cdef Py_ssize_t column, n_columns = units.shape[0]
+    """Write the summary of some rows. `weights` covers the whole table, or is None."""
+    cdef Summary* summaries = clear(out)
+    cdef bint weighted = weights is not None
+    cdef double values[TILE_ROWS]
+    cdef double counted[TILE_ROWS]
+    cdef Py_ssize_t count, column, i
     cdef Cells cells
     borrow_table(data, &cells)
     with nogil:
-        for column in range(n_columns):
-            summaries[column] = NOTHING
-        if cells.is_sparse:
-            add_sparse(&cells, start, stop, row_weights, &units[0], n_columns, summaries)
-        else:
-            add_dense(&cells, start, stop, row_weights, &units[0], n_columns, summaries)
-    return result
+        for i in range(TILE_ROWS):
+            values[i] = 0
+        while start < stop:
+            count = min(<Py_ssize_t>TILE_ROWS, stop - start)
+            for i in range(TILE_ROWS):
+                counted[i] = 0 if i >= count else weights[start + i] if weighted else 1
+            for column in range(units.shape[0]):
+                read_values(column_of(&cells, column), start, count, values, 1)
+                merge(&summaries[column], summarise_tile(values, counted, count, units[column]))
+            start += count
+
+
+def summarise_sparse(
+    const floating[::1] values, const index[::1] columns, const index[::1] row_starts,
+    Py_ssize_t start, Py_ssize_t stop, const double[::1] weights, const double[::1] units,
+    double[:, ::1] out,
+):
+    """Do the same for a CSR table, with all of the rows as one tile."""
+    cdef Summary* summaries = clear(out)
+    cdef Summary* summary
+    cdef Summary zeros
+    cdef bint weighted = weights is not None
+    # Summed in the same order as `total`, so the two are equal for a column with no zeros.
+    cdef vector[double] stored = vector[double](units.shape[0])
+    cdef double total = 0 if weighted else stop - start, weight, value
+    cdef Py_ssize_t row, column, i, begin = row_starts[start], end = row_starts[stop]
+    cdef vector[double] cell_weights = vector[double](end - begin if weighted else 0)
+    with nogil:
+        for row in range(start, stop if weighted else start):
+            total += weights[row]
+            for i in range(row_starts[row], row_starts[row + 1]):
+                cell_weights[i - begin] = weights[row]
+        for i in range(begin, end):
+            column, weight = columns[i], cell_weights[i - begin] if weighted else 1
+            value, summary = values[i] * units[column], &summaries[column]
+            stored[column] += weight
+            if value == value and weight > 0:
+                if summary.weight == 0:
+                    summary.origin = value
+                summary.weight += weight
+                summary.offset += weight * (value - summary.origin)
+                summary.low, summary.high = min(summary.low, value), max(summary.high, value)
+        for column in range(units.shape[0]):
+            summaries[column].offset /= summaries[column].weight or 1
+        for i in range(begin, end):
+            column, weight = columns[i], cell_weights[i - begin] if weighted else 1
+            summary = &summaries[column]
+            value = values[i] * units[column] - summary.origin - summary.offset
+            if value == value and weight > 0:
+                summary.squares += weight * value * value
+        for column in range(units.shape[0]):
+            zeros = Summary(total - stored[column], 0, 0, 0, 0, 0)
+            merge(&zeros, summaries[column])
+            summaries[column] = zeros if zeros.weight else NOTHING
 
 
 def merge_into(double[:, ::1] total, const double[:, ::1] part):
@@ -68,23 +114,12 @@ cdef inline void merge(Summary* total, Summary part) noexcept nogil:
     total.low, total.high = min(total.low, part.low), max(total.high, part.high)
 
 
-cdef void add_dense(
-    const Cells* cells, Py_ssize_t start, Py_ssize_t stop, const double* weights,
-    const double* units, Py_ssize_t n_columns, Summary* summaries,
-) noexcept nogil:
-    cdef double values[TILE_ROWS]
-    cdef double tile_weights[TILE_ROWS]
-    cdef Py_ssize_t count, column, i
-    for i in range(TILE_ROWS):
-        values[i] = 0
-    while start < stop:
-        count = min(<Py_ssize_t>TILE_ROWS, stop - start)
-        for i in range(TILE_ROWS):
-            tile_weights[i] = 0 if i >= count else weights[start + i] if weights else 1
-        for column in range(n_columns):
-            read_values(column_of(cells, column), start, count, values, 1)
-            merge(&summaries[column], summarise_tile(values, tile_weights, count, units[column]))
-        start += count
+cdef Summary* clear(double[:, ::1] out) noexcept:
+    cdef Summary* summaries = <Summary*>&out[0, 0]
+    cdef Py_ssize_t column
+    for column in range(out.shape[0]):
+        summaries[column] = NOTHING
+    return summaries
 
 
 cdef inline Summary summarise_tile(
@@ -135,48 +170,3 @@ cdef inline double add_lanes(vd sums) noexcept nogil:
     for lane in range(HALF):
         total += lanes[lane]
     return total
-
-
-cdef void add_sparse(
-    const Cells* cells, Py_ssize_t start, Py_ssize_t stop, const double* weights,
-    const double* units, Py_ssize_t n_columns, Summary* summaries,
-) noexcept nogil:
-    # Summed in the same order as `total`, so the two are equal for a column with no zeros.
-    cdef vector[double] stored = vector[double](n_columns)
-    cdef double total = 0, weight, value
-    cdef Py_ssize_t row, column
-    cdef int64_t i
-    cdef Summary* summary
-    for row in range(start, stop):
-        weight = weights[row] if weights else 1
-        if weight == 0:
-            continue
-        total += weight
-        for i in range(index_at(cells.row_starts, row), index_at(cells.row_starts, row + 1)):
-            column = index_at(cells.indices, i)
-            value, summary = value_at(cells.origin, i) * units[column], &summaries[column]
-            stored[column] += weight
-            if value == value:
-                if summary.weight == 0:
-                    summary.origin = value
-                summary.weight += weight
-                summary.offset += weight * (value - summary.origin)
-                summary.low, summary.high = min(summary.low, value), max(summary.high, value)
-    for column in range(n_columns):
-        if summaries[column].weight:
-            summaries[column].offset /= summaries[column].weight
-    for row in range(start, stop):
-        weight = weights[row] if weights else 1
-        if weight == 0:
-            continue
-        for i in range(index_at(cells.row_starts, row), index_at(cells.row_starts, row + 1)):
-            column = index_at(cells.indices, i)
-            summary = &summaries[column]
-            value = value_at(cells.origin, i) * units[column] - summary.origin - summary.offset
-            if value == value:
-                summary.squares += weight * value * value
-    cdef Summary zeros
-    for column in range(n_columns):
-        zeros = Summary(total - stored[column], 0, 0, 0, 0, 0)
-        merge(&zeros, summaries[column])
-        summaries[column] = zeros if zeros.weight else NOTHING

@@ -121,7 +121,7 @@ class ColumnTransformer(NamedParts, Transformer):
         **params: Any,
     ) -> Self:
         """Fit a clone of each transformer on its columns. `name__key` is an argument for one."""
-        return self._fit(Rows(selectable(X), y, sample_weight, groups, params), True, [])
+        return self._fit(Rows(selectable(X), y, sample_weight, groups, params).present(), True, [])
 
     def fit_transform(
         self,
@@ -175,6 +175,11 @@ class ColumnTransformer(NamedParts, Transformer):
         self.output_indices_ = dict.fromkeys([*self.named_transformers_, "remainder"], slice(0, 0))
         for place, start, stop in zip(widths, edges, edges[1:], strict=False):
             self.output_indices_[self.transformers_[place][0]] = slice(start, stop)
+        self._frame_labels = {
+            place: outline(output).labels
+            for place, output in zip(widths, outputs, strict=True)
+            if hasattr(type(output), "columns")
+        }
         self.sparse_output_ = (
             any(is_sparse(o.data if isinstance(o, Table) else o) for o in outputs)
             and sum(n for _, n in sizes) < self.sparse_threshold * count_rows(rows.X) * edges[-1]
@@ -279,8 +284,8 @@ class ColumnTransformer(NamedParts, Transformer):
         combine = style if callable(style) else _formatter(style)
         combined = []
         for place, positions in self._positions.items():
-            name, part, _ = self.transformers_[place]
-            own = _names_of(part, [names[j] for j in positions], self.output_indices_[name])
+            name = self.transformers_[place][0]
+            own = self._names_of(place, [names[j] for j in positions])
             combined += [combine(name, str(column)) for column in own]
         if repeated := [name for name, count in Counter(combined).items() if count > 1]:
             raise ValueError(
@@ -288,6 +293,18 @@ class ColumnTransformer(NamedParts, Transformer):
                 "verbose_feature_names_out=True to prefix them with their transformers' names."
             )
         return combined
+
+    def _names_of(self, place: int, names: list[str]) -> Any:
+        """Return a part's output names: its own, its frame's, or else numbers after its input's."""
+        name, part, _ = self.transformers_[place]
+        if isinstance(part, str):
+            return names
+        try:
+            return part.get_feature_names_out(object_array(names))
+        except AttributeError:
+            width = self.output_indices_[name].stop - self.output_indices_[name].start
+            numbered = [f"{'_'.join(names[:3])}_{k}" for k in range(width)]
+            return self._frame_labels.get(place, numbered)
 
     def _check_state(self) -> None:
         super()._check_state()
@@ -348,13 +365,3 @@ def _formatter(style: bool | str) -> Callable[[str, str], str]:
     if not isinstance(style, str):
         style = "{transformer_name}__{feature_name}" if style else "{feature_name}"
     return lambda part, column: style.format(transformer_name=part, feature_name=column)
-
-
-def _names_of(part: Any, names: list[str], outputs: slice) -> Any:
-    """Return the names of a part's output, or numbers after its input's if it cannot say."""
-    if isinstance(part, str):
-        return names
-    try:
-        return part.get_feature_names_out(object_array(names))
-    except AttributeError:
-        return [f"{'_'.join(names[:3])}_{k}" for k in range(outputs.stop - outputs.start)]

@@ -245,6 +245,7 @@ class OrdinalEncoder(Encoder):
             )
         super()._learn(table, weights, X)
         for index in range(table.n_columns):
+            self._require_held(max(self._n_codes(index) - 1, 0), "the last code", index)
             if self.unknown_value is not None:
                 self._require_spare("unknown_value", index)
             if self._has_gaps(index):
@@ -254,10 +255,15 @@ class OrdinalEncoder(Encoder):
         value, name = getattr(self, parameter), self.schema_.columns[index].name
         if 0 <= value < self._n_codes(index):
             raise ValueError(f"{parameter}={value} is already a category's code in {name!r}.")
-        if np.isnan(value) and np.dtype(self.dtype).kind != "f":
+        self._require_held(value, parameter, index)
+
+    def _require_held(self, value: float, what: str, index: int) -> None:
+        with np.errstate(invalid="ignore", over="ignore"):
+            held = np.array(value).astype(self.dtype).item()
+        if not np.array_equal(held, value, equal_nan=True):
             raise ValueError(
-                f"{parameter} is NaN, which column {name!r} cannot hold as {np.dtype(self.dtype)}. "
-                "Give it an integer, or use a float dtype."
+                f"In column {self.schema_.columns[index].name!r}, {what} is {value}, which dtype "
+                f"{np.dtype(self.dtype)} cannot hold."
             )
 
     def _has_gaps(self, index: int) -> bool:

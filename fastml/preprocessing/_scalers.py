@@ -37,8 +37,11 @@ class Scaler(TableTransformer):
         """Learn from these rows together with all earlier ones."""
         if (previous := self._previous) is None:
             return self.fit(X, y, sample_weight)
-        table = previous._read_table(X)
-        self._adopt_schema(previous.schema_)
+        # A column that had no values yet may have numbers now.
+        schema = previous.schema_
+        special = {j: column for j, column in schema.special.items() if column.kind != "empty"}
+        self._adopt_schema(Schema(schema.n_columns, schema.labels, special))
+        table = self._read_table(X)
         weights = read_weights(sample_weight, table.n_rows)
         self._keep(previous._spread.merge(self._measure(table, weights)))
         return self
@@ -72,14 +75,7 @@ class Scaler(TableTransformer):
         raise NotImplementedError
 
     def _read_training(self, X: Any) -> Table:
-        table = with_booleans_as_numbers(super()._read_training(X))
-        # A column with no values yet may get some in `partial_fit`.
-        special = {
-            j: column for j, column in table.schema.special.items() if column.kind != "empty"
-        }
-        return Table(
-            Schema(table.n_columns, table.schema.labels, special), table.data, table.n_rows
-        )
+        return with_booleans_as_numbers(super()._read_training(X))
 
     def _learn(self, table: Table, weights: Weights | None, X: Any) -> None:
         self._keep(self._measure(table, weights))

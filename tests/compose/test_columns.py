@@ -122,3 +122,19 @@ def test_passed_columns_keep_their_dtypes_in_a_frame():
 def test_errors_name_the_cause(part, key, cause):
     with pytest.raises(ValueError, match=cause):
         ColumnTransformer([("part", part, key)]).fit(FRAME)
+
+
+def test_a_category_of_no_weight_is_absent():
+    model = make_column_transformer((OneHotEncoder(), ["word"]))
+    model.fit(FRAME, sample_weight=FRAME["word"] < "r")
+    assert model["onehotencoder"].categories_[0].tolist() == ["p", "q"]
+
+
+def test_a_part_that_cannot_name_its_output_gets_its_frames_names_or_numbers():
+    model = ColumnTransformer(
+        [
+            ("frame", preprocessing.FunctionTransformer(np.abs), ["a"]),
+            ("array", preprocessing.FunctionTransformer(np.asarray), ["c"]),
+        ]
+    )
+    assert model.fit(FRAME).get_feature_names_out().tolist() == ["frame__a", "array__c_0"]

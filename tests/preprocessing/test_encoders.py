@@ -122,7 +122,7 @@ def test_anything_may_be_a_category():
         (OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=1), "already"),
         (
             OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=np.nan, dtype=int),
-            "NaN",
+            "unknown_value is nan, which dtype int64 cannot hold",
         ),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -130,3 +130,8 @@ def test_anything_may_be_a_category():
 def test_errors_name_the_cause(model, cause):
     with pytest.raises(ValueError, match=cause):
         model.fit(pd.DataFrame({"c": ["a", "b"]})).transform(pd.DataFrame({"c": ["z", None]}))
+
+
+def test_codes_never_wrap_around():
+    with pytest.raises(ValueError, match="the last code is 299, which dtype uint8 cannot hold"):
+        OrdinalEncoder(dtype=np.uint8).fit(np.arange(300)[:, None])
