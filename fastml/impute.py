@@ -86,7 +86,7 @@ class SimpleImputer(TableTransformer):
 
     statistics_: Array
     indicator_: Gaps | None
-    _kept: Array
+    _is_kept: Array
 
     def __init__(
         self,
@@ -138,7 +138,7 @@ class SimpleImputer(TableTransformer):
         numeric = not any(column.is_categorical for column in special.values())
         self.statistics_ = fills.astype(np.float64) if numeric else fills
         self.indicator_ = Gaps(_columns_with_gaps(table, weights)) if self.add_indicator else None
-        self._kept = np.flatnonzero(~empty | self.keep_empty_features)
+        self._is_kept = ~empty | self.keep_empty_features
         if empty.any() and not self.keep_empty_features:
             names = (table.schema.columns[index].name for index in np.flatnonzero(empty).tolist())
             message = f"Skipping features without any observed values: {quote(names)}."
@@ -149,13 +149,18 @@ class SimpleImputer(TableTransformer):
         means = column_spread(table, weights).mean
         if self.strategy in ("mean", "constant"):
             return means
-        by_column = table.data.tocsc() if table.is_sparse else None
+        by_column = table.data.tocsc() if table.is_sparse and not callable(self.strategy) else None
         total = table.n_rows if weights is None else weights.sum()
+        pending = ~np.isnan(means)
+        fills = np.where(pending, 0.0, np.nan)
+        if by_column is not None:  # Where zeros are a clear majority, they are the answer.
+            row_weights = None if weights is None else weights.repeat(np.diff(table.data.indptr))
+            pending &= np.bincount(table.data.indices, row_weights, len(means)) >= total / 3
 
         def summarise(index: int) -> float:
-            if np.isnan(means[index]) or table.schema.columns[index].is_categorical:
+            if table.schema.columns[index].is_categorical:
                 return np.nan
-            if by_column is None or callable(self.strategy):
+            if by_column is None:
                 return self._summarise(*_present(table.column(index), weights))
             stored = slice(*by_column.indptr[index : index + 2])
             rows = by_column.indices[stored]
@@ -166,7 +171,8 @@ class SimpleImputer(TableTransformer):
         n_jobs = 1 if callable(self.strategy) else None
         cost = table.n_cells * _SECONDS_A_SORTED_CELL
         with Job(n_jobs, cost=cost, label="Finding fillings") as job:
-            return np.array(job.map(summarise, range(table.n_columns)), np.float64)
+            fills[pending] = job.map(summarise, np.flatnonzero(pending).tolist())
+        return fills
 
     def _summarise(self, values: Array, weights: Array | None) -> float:
         if callable(self.strategy):
@@ -198,6 +204,10 @@ class SimpleImputer(TableTransformer):
             return value
         return "missing_value" if str in map(type, column.levels) else 0
 
+    @property
+    def _kept(self) -> Array:
+        return np.flatnonzero(self._is_kept)
+
     def _names_out(self, names: list[str]) -> list[str]:
         marked: Any = [] if self.indicator_ is None else self.indicator_.features_
         return [names[j] for j in self._kept] + [f"missingindicator_{names[j]}" for j in marked]
@@ -223,10 +233,14 @@ class SimpleImputer(TableTransformer):
     def _check_state(self) -> None:
         super()._check_state()
         self._require_one_a_column("statistics_")
-        for positions in (self._kept, *(self.indicator_ or ())):
-            valid = np.intersect1d(positions, np.arange(self.n_features_in_))
-            if positions.dtype != np.intp or not np.array_equal(positions, valid):
-                raise ValueError("This SimpleImputer is damaged: it lists columns that it lacks.")
+        columns = np.arange(self.n_features_in_)
+        marked = columns if self.indicator_ is None else self.indicator_.features_
+        if not (
+            (self._is_kept.shape, self._is_kept.dtype.kind) == (columns.shape, "b")
+            and marked.dtype == np.intp
+            and np.array_equal(marked, np.intersect1d(marked, columns))
+        ):
+            raise ValueError("This SimpleImputer is damaged: it lists columns that it lacks.")
 
 
 def _is_gap(value: Any) -> bool:
