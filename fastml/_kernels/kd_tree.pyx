@@ -24,8 +24,8 @@ from fastml._kernels.panels cimport (
 )
 from fastml._kernels.selection cimport select_key
 from fastml._kernels.simd cimport (
-    HALF, RELAXED, Vector, atomic_load, bit_length, lowest_bit, prefetch, vbits_at_most, vload_as,
-    vmax, vmin, vsplat, vstore,
+    HALF, RELAXED, Vector, atomic_load, bit_length, lowest_bit, prefetch, vbits_at_most, vload,
+    vload_as, vmax, vmin, vsplat, vstore,
 )
 
 PANEL_ROWS = WIDTH
@@ -37,6 +37,8 @@ cdef enum:
     MAX_SAMPLE = 256
     # How many rows ahead the build asks for a point.
     PREFETCH_ROWS = 24
+    # After so many leaves the limit falls slowly, and taking the nearest leaf first stops paying.
+    ORDERED_LEAVES = 4
 
 ctypedef fused minkowski_term:
     RoundedSquares
@@ -59,6 +61,7 @@ cdef cppclass Walk:
     Collector found
     vector[double] query
     double limit  # No sum above it can be a neighbour's.
+    int64_t n_leaves_read  # for this query
     int64_t n_panels_read
 
 
@@ -244,7 +247,7 @@ def search(
                 break
             read_values(row_of(&cells, i), 0, walk.tree.n_columns, walk.query.data(), 1)
             begin(&walk.found, k, radii[i])
-            walk.limit = largest_sum(&metric, walk.found.reach)
+            walk.limit, walk.n_leaves_read = largest_sum(&metric, walk.found.reach), 0
             if metric.formula == MANHATTAN:
                 _visit(<Gaps*>NULL, first, &walk, 0)
             elif metric.formula == CHEBYSHEV:
@@ -266,6 +269,8 @@ cdef int _visit(
     cdef uint64_t turn
     cdef Py_ssize_t lane, node, n_top = walk.tree.n_leaves
     _bound_boxes(kind, _box(&walk.tree, panels, parent * WIDTH), walk, bounds)
+    if parent * WIDTH >= walk.tree.n_leaves and walk.n_leaves_read > ORDERED_LEAVES:
+        return _sweep_leaves(kind, panels, walk, parent * WIDTH, bounds)
     for lane in range(WIDTH):
         turns[lane] = bits_of(bounds[lane]) & -<uint64_t>WIDTH | lane
     if parent == 0:
@@ -282,14 +287,37 @@ cdef int _visit(
             return 0
         lane = turn % WIDTH
         turns[lane], node = UINT64_MAX, parent * WIDTH + lane
-        if bounds[lane] * (1 + 1e-6) >= walk.limit:  # so that it may tie, and lose by its rows
-            finish(&walk.metric, &bounds[lane], 1)
-            if key_of(bounds[lane], walk.tree.first_rows[node]) >= walk.found.last:
-                continue
+        if _is_beaten(walk, node, bounds[lane]):
+            continue
         if node < walk.tree.n_leaves:
             _visit(kind, panels, walk, node)
         else:
             _scan_leaf(kind, panels, walk, node)
+
+
+cdef inline int _sweep_leaves(
+    const minkowski_term* kind, const real* panels, Walk* walk, Py_ssize_t first,
+    const double* bounds,
+) except -1 nogil:
+    """Scan the leaves within the limit in the order of memory, which the CPU can read ahead in."""
+    cdef Vector[double] limit = vsplat(walk.limit)
+    cdef unsigned lane, near = (
+        vbits_at_most(vload(bounds), limit) | vbits_at_most(vload(bounds + HALF), limit) << HALF
+    )
+    while near:
+        lane = lowest_bit(near)
+        if not _is_beaten(walk, first + lane, bounds[lane]):
+            _scan_leaf(kind, panels, walk, first + lane)
+        near &= near - 1
+    return 0
+
+
+cdef inline bint _is_beaten(Walk* walk, Py_ssize_t node, double bound) noexcept nogil:
+    """Say whether a node is too far, or at best ties and has only later rows."""
+    if bound * (1 + 1e-6) < walk.limit:
+        return False
+    finish(&walk.metric, &bound, 1)
+    return key_of(bound, walk.tree.first_rows[node]) >= walk.found.last
 
 
 cdef inline void _bound_boxes(
@@ -320,6 +348,7 @@ cdef inline int _scan_leaf(
     cdef Vector[double] limit = vsplat(walk.limit)
     cdef double distances[WIDTH]
     cdef unsigned hits
+    walk.n_leaves_read += 1
     walk.n_panels_read += (end - start) // WIDTH
     while start < end:
         strip(kind, walk.query.data(), panels + start * d, d, &sums[0])
@@ -327,10 +356,10 @@ cdef inline int _scan_leaf(
         if hits:
             vstore(distances, sums[0])
             vstore(distances + HALF, sums[1])
+            finish(&walk.metric, distances, WIDTH)
             hits &= (1U << min(end - start, <Py_ssize_t>WIDTH)) - 1
             while hits:
                 lane = lowest_bit(hits)
-                finish(&walk.metric, &distances[lane], 1)
                 offer(&walk.found, distances[lane], walk.tree.rows[start + lane])
                 hits &= hits - 1
             walk.limit = largest_sum(&walk.metric, walk.found.reach)

@@ -12,7 +12,7 @@ from fastml._kernels.panels cimport (
     TILE_ROWS, WIDTH, Absences, CappedGaps, Gaps, Mismatches, Powers, Products, RoundedSquares,
     Squares, WidestGap, term, tile,
 )
-from fastml._kernels.simd cimport HALF, Vector, vstore
+from fastml._kernels.simd cimport HALF, Vector, vsqrt, vstore
 
 cdef enum Formula:  # in the order of FORMULAS in distances.pyx
     EUCLIDEAN
@@ -114,6 +114,9 @@ cdef inline void _sum_into(
     cdef const double* panels = block.panels.data()
     for panel in range((block.n_points + WIDTH - 1) // WIDTH):
         tile(kind, rows, panels + panel * WIDTH * n_columns, n_columns, &sums[0])
+        if block.metric.formula == EUCLIDEAN:  # Here the roots overlap with the next tile.
+            for r in range(2 * TILE_ROWS):
+                sums[r] = vsqrt(sums[r])
         for r in range(TILE_ROWS):
             vstore[double](out + r * stride + panel * WIDTH, sums[2 * r])
             vstore[double](out + r * stride + panel * WIDTH + HALF, sums[2 * r + 1])
@@ -151,4 +154,5 @@ cdef inline void measure(Block* block, Py_ssize_t first) noexcept nogil:
         _sum_into(<Absences*>NULL, block, first, counts)
         for i in range(size):
             out[i] = out[i] / (block.n_columns - counts[i]) if counts[i] < block.n_columns else 1
-    finish(&block.metric, out, size)
+    if formula != EUCLIDEAN:
+        finish(&block.metric, out, size)

@@ -15,6 +15,7 @@ ctypedef fused key:
 cdef enum:
     # Up to here, insertion's mispredicted branches cost less than more rounds of partitioning.
     FEW_KEYS = 8
+    RUN = 8
 
 
 cdef inline void insert_key(key* keys, Py_ssize_t place, key new) noexcept nogil:
@@ -25,22 +26,35 @@ cdef inline void insert_key(key* keys, Py_ssize_t place, key new) noexcept nogil
     keys[place] = new
 
 
+cdef inline Py_ssize_t _place(
+    key* keys, Py_ssize_t position, key current, Py_ssize_t n_lower, key pivot
+) noexcept nogil:
+    keys[position] = keys[n_lower]
+    keys[n_lower] = current
+    return n_lower + (current < pivot)
+
+
 cdef inline Py_ssize_t _partition(key* keys, Py_ssize_t size, uint64_t* seed) noexcept nogil:
     """Move a median of three to its sorted place, between the lower keys and the higher."""
     cdef uint64_t draw = next_random(seed), third = size // 3
-    cdef Py_ssize_t i, n_lower = 0, a = (draw & 0xFFFFFFFFU) * third >> 32
+    cdef Py_ssize_t i, start = 0, n_lower = 0, a = (draw & 0xFFFFFFFFU) * third >> 32
     cdef Py_ssize_t b = third + ((draw >> 32) * third >> 32), c = size - 1 - a
     cdef bint a_first = keys[a] < keys[b]
     cdef Py_ssize_t middle = (
         a + (c - a) * (a_first == (keys[a] < keys[c])) if a_first != (keys[b] < keys[c]) else b
     )
-    cdef key current, pivot = keys[middle]
+    cdef key run[RUN]
+    cdef key pivot = keys[middle]
     keys[middle] = keys[size - 1]
-    for i in range(size - 1):
-        current = keys[i]
-        keys[i] = keys[n_lower]
-        keys[n_lower] = current
-        n_lower += current < pivot
+    # Reading a run before moving any of it keeps each load from waiting on the last comparison.
+    while start + RUN < size:
+        for i in range(RUN):
+            run[i] = keys[start + i]
+        for i in range(RUN):
+            n_lower = _place(keys, start + i, run[i], n_lower, pivot)
+        start += RUN
+    for i in range(start, size - 1):
+        n_lower = _place(keys, i, keys[i], n_lower, pivot)
     keys[size - 1] = keys[n_lower]
     keys[n_lower] = pivot
     return n_lower

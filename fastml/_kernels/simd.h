@@ -87,6 +87,13 @@ static inline vd dmin(vd a, vd b) {
     return a < b ? a : b;
 #endif
 }
+static inline vd dsqrt(vd v) {
+#ifdef X86
+    return X86(sqrt_pd)(v);
+#else
+    return vsqrtq_f64(v);
+#endif
+}
 /* One bit for each lane where a >= b. */
 static inline unsigned dbits_at_least(vd a, vd b) {
 #if LANES == 16

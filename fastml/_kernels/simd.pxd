@@ -42,6 +42,7 @@ cdef extern from "simd.h" nogil:
     Vector[T] vmax[T](Vector[T], Vector[T])
     Vector[T] vmin[T](Vector[T], Vector[T])
     Vector[T] vabs[T](Vector[T])
+    Vector[double] vsqrt "dsqrt"(Vector[double])
     Vector[T] vunequal[T](Vector[T], Vector[T])
     unsigned vbits_at_most[T](Vector[T], Vector[T])
     Vector[T] vsettled[T](Vector[T])

@@ -30,7 +30,7 @@ _SECONDS_A_CELL = 2e-9
 class DenseFinder(Finder):
     """Dense points, with a screen if the metric is Euclidean."""
 
-    batch_size = 192
+    batch_size = 288
 
     def __init__(self, points: Array, space: Space, n_jobs: int | None) -> None:
         self._points = np.empty(points.shape, points.dtype)

@@ -26,5 +26,10 @@ def tree_pays(points: Array, space: Space, k: int) -> bool:
     step = min(max(MIN_STEP, points.size // TRIAL_CELLS), n_points * MIN_STEP // FEW_POINTS)
     trial = TreeFinder(points[::step], space.kernel_metric(), PANEL_ROWS, n_jobs=1)
     queries = points[1 :: n_points // TRIAL_QUERIES // step * step]  # None is in the trial tree.
-    n_read = trial.panels_read(queries, -(-k // step)) * PANEL_ROWS * step
-    return bool(n_read < n_points * (0.1 if can_screen(points, space) else 0.5))
+    # A thinner sample has coarser leaves, so the full tree reads less than in proportion.
+    n_reads = trial.panels_read(queries, -(-k // step)) * MIN_STEP * (step / MIN_STEP) ** 0.7
+    # Nanoseconds a query, fitted to real and normal tables on AVX2. Only their order matters.
+    tree = 1200 + 130 * k + 0.14 * n_reads * PANEL_ROWS * (n_columns + 2)
+    if can_screen(points, space):
+        return bool(tree < 1700 + 220 * k + 0.0115 * n_points * (n_columns + 10))
+    return bool(tree < 500 + 130 * k + 0.11 * n_points * (n_columns + 2))
