@@ -9,8 +9,15 @@ import numpy as np
 
 from fastml._core import sklearn_glue
 from fastml._core.estimator import Estimator
+from fastml._core.parameters import N_JOBS
 from fastml._core.table import Table, read_table
+from fastml._core.threads import Job
 from fastml._core.weights import read_weights
+
+# A fit on fewer cells is mostly Python, which threads only slow down.
+THREADED_CELLS = 4000
+_SECONDS_A_CALL = 1e-3
+_SECONDS_A_CELL = 2e-8
 
 
 def is_ours(estimator: Any) -> bool:
@@ -36,6 +43,30 @@ def shared_input(estimators: Iterable[Any], X: Any, n_jobs: int | None = None) -
     if any(repr(features) != repr(declared[0]) for features in declared):
         return X
     return read_table(X, declared[0] if declared else None, n_jobs, lenient=True)
+
+
+def runs_users_code(value: Any) -> bool:
+    """Say whether an estimator, function or parameter is, or holds, code from outside fastml."""
+    if is_ours(value):
+        inner = [*value.get_params(deep=False).values(), *value._parts()]
+        return any(map(runs_users_code, inner))
+    is_code = callable(value) or hasattr(value, "fit")
+    return is_code and not (getattr(value, "__module__", None) or "").startswith(
+        ("fastml.", "numpy")
+    )
+
+
+def fits_job(
+    n_jobs: int | None, callers: Iterable[Any], n_calls: int, n_cells: int, label: str
+) -> Job:
+    """Return a job for many fits or predictions by the `callers`, each on about `n_cells`.
+
+    Foreign code may not be safe on threads, so it runs in turn unless `n_jobs` is given.
+    """
+    N_JOBS.check("n_jobs", n_jobs)
+    in_turn = n_jobs is None and (n_cells < THREADED_CELLS or any(map(runs_users_code, callers)))
+    cost = n_calls * (_SECONDS_A_CALL + n_cells * _SECONDS_A_CELL)
+    return Job(n_jobs, cost=cost, label=label, total=n_calls, in_caller=in_turn)
 
 
 def estimator_type(estimator: Any) -> str | None:

@@ -209,7 +209,7 @@ def learn_table(X: Any, categorical_features: Any, n_jobs: int | None, lenient: 
     """Learn the schema of X, and encode X by it."""
     source = _open(X)
     numeric = Schema(source.n_columns, source.labels, {})
-    declared = _declared_positions(categorical_features, numeric)
+    declared = declared_positions(categorical_features, numeric)
     table = X if isinstance(X, Table) else _learn_source(source, numeric, declared, n_jobs)
     for index, column in table.schema.special.items():
         if column.doubt and not lenient and index not in declared:
@@ -316,7 +316,9 @@ def _require_unambiguous(ours: list[str], theirs: list[str]) -> None:
         )
 
 
-def _declared_positions(features: Any, schema: Schema) -> set[int]:
+def declared_positions(
+    features: Any, schema: Schema, name: str = "categorical_features"
+) -> set[int]:
     """Resolve `categorical_features`: names, positions, a boolean mask, or `...` for all."""
     if features is None:
         return set()
@@ -329,8 +331,7 @@ def _declared_positions(features: Any, schema: Schema) -> set[int]:
     if items and all(isinstance(item, bool | np.bool_) for item in items):
         if len(items) != n_columns:
             raise ValueError(
-                f"categorical_features is a mask of length {len(items)}, but X has {n_columns} "
-                "columns."
+                f"{name} is a mask of length {len(items)}, but X has {n_columns} columns."
             )
         return set(np.flatnonzero(items).tolist())
     positions: set[int] = set()
@@ -342,7 +343,7 @@ def _declared_positions(features: Any, schema: Schema) -> set[int]:
         else:
             names = "" if schema.names is None else f" or the names {quote(schema.names, 20)}"
             raise ValueError(
-                f"categorical_features has {quote([item])}, which is no column of X. "
+                f"{name} has {quote([item])}, which is no column of X. "
                 f"Use the positions 0 to {n_columns - 1}{names}."
             )
     return positions

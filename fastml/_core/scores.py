@@ -49,12 +49,13 @@ def r_squared(
         is_exact = bool((predicted == (predicted if forgive_bias else targets)[0]).all())
         return float(is_exact) if force_finite else np.nan if is_exact else -np.inf
     # In units of the spread, the squares neither overflow nor vanish.
-    bias = mean_errors(targets, predicted, weights, spread)[0] if forgive_bias else 0
-    unexplained = mean_errors(targets, predicted, weights, spread, bias)[2]
-    return 1 - unexplained / variance(targets, weights, spread)
+    scale = 1 / max(spread, np.finfo(np.float64).tiny)
+    bias = mean_errors(targets, predicted, weights, scale)[0] if forgive_bias else 0
+    unexplained = mean_errors(targets, predicted, weights, scale, bias)[2]
+    return 1 - unexplained / variance(targets, weights, scale)
 
 
-def variance(values: Floats, weights: Floats | None, unit: float = 1) -> float:
-    """Return the weighted variance of contiguous values, in squares of `unit`."""
-    mean = mean_errors(values, None, weights, unit)[0]
-    return mean_errors(values, None, weights, unit, mean)[2]
+def variance(values: Floats, weights: Floats | None, scale: float = 1) -> float:
+    """Return the weighted variance of contiguous values, each times `scale`."""
+    mean = mean_errors(values, None, weights, scale)[0]
+    return mean_errors(values, None, weights, scale, mean)[2]

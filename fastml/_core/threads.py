@@ -49,6 +49,8 @@ class Job:
         The caption of the progress bar.
     total : int, optional
         The units of progress in all of the work.
+    in_caller : bool, default=False
+        Run the tasks one at a time on the calling thread, and leave the threads to their own jobs.
 
     Attributes
     ----------
@@ -61,7 +63,13 @@ class Job:
     """
 
     def __init__(
-        self, n_jobs: int | None, *, cost: float, label: str = "Working", total: int | None = None
+        self,
+        n_jobs: int | None,
+        *,
+        cost: float,
+        label: str = "Working",
+        total: int | None = None,
+        in_caller: bool = False,
     ) -> None:
         self.stop = np.zeros(1, np.int32)
         self.done = np.zeros(1, np.int64)
@@ -72,7 +80,9 @@ class Job:
         self._inner: set[Job] = set()
         self._outer, share = _enclosing.get()
         # No other thread can run once the interpreter is being torn down.
-        self._inline = cost < 2 * SECONDS_PER_THREAD or sys.is_finalizing()
+        self._inline = in_caller or cost < 2 * SECONDS_PER_THREAD or sys.is_finalizing()
+        if in_caller and self._outer is None:
+            self._progress = Progress(label, total)
         if self._inline:
             return
         if self._outer is None:
@@ -99,6 +109,8 @@ class Job:
     def advance(self, units: int = 1) -> None:
         """Report progress made in Python."""
         self._advanced += units  # Apart from `done`, where it would race with the kernels.
+        if self._inline:
+            self._show_progress()
 
     def map(self, function: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:
         """Return `function(item)` for each item, in order.

@@ -7,9 +7,12 @@ from fastml._kernels.simd cimport bit_length
 import numpy as np
 
 cdef extern from "<random>" nogil:
-    # std::mt19937 on 32-bit words, which the compiler vectorises better than its 64-bit ones.
-    cdef cppclass Twister """std::mersenne_twister_engine<uint32_t, 32, 624, 397, 31, 0x9908b0df,
-        11, 0xffffffff, 7, 0x9d2c5680, 15, 0xefc60000, 18, 1812433253>""":
+    """
+    // std::mt19937 on 32-bit words, so that a vector holds twice as many as of its 64-bit ones.
+    using Twister = std::mersenne_twister_engine<uint32_t, 32, 624, 397, 31, 0x9908b0df, 11,
+        0xffffffff, 7, 0x9d2c5680, 15, 0xefc60000, 18, 1812433253>;
+    """
+    cdef cppclass Twister:
         void seed(uint32_t)
         uint32_t operator()()
 

@@ -72,6 +72,11 @@ static inline void dstore(double *p, vd v) { *(loose_vd *)p = v; }
 static inline vd dsplat(double x) { return x - vd{}; }
 static inline vmask dless(vd a, vd b) { return a < b; }
 static inline vd dselect(vmask m, vd a, vd b) { return m ? a : b; }
+static inline double dsum(vd v) {
+    double total = 0;
+    for (int lane = 0; lane < HALF; lane++) total += v[lane];
+    return total;
+}
 /* Both give b where either is NaN. */
 static inline vd dmax(vd a, vd b) {
 #ifdef X86

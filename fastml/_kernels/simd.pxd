@@ -25,6 +25,7 @@ cdef extern from "simd.h" nogil:
     vd dsplat(double)
     vmask dless(vd, vd)
     vd dselect(vmask, vd, vd)
+    double dsum(vd)
     vd dmax(vd, vd)
     vd dmin(vd, vd)
     unsigned dbits_at_least(vd, vd)

@@ -15,6 +15,6 @@ def mean_errors(
     targets: NDArray[np.float64],
     predicted: NDArray[np.float64] | None,
     weights: NDArray[np.float64] | None,
-    unit: float = 1,
+    scale: float = 1,
     centre: float = 0,
-) -> tuple[float, float, float]: ...
+) -> tuple[float, float, float, float]: ...

@@ -2,7 +2,7 @@
 
 from libc.stdint cimport int8_t, int32_t, int64_t, uint64_t
 
-from fastml._kernels.simd cimport HALF, dload, dmax, dsplat, dstore, vd
+from fastml._kernels.simd cimport HALF, dless, dload, dmax, dselect, dsplat, dstore, dsum, vd
 
 ctypedef fused true_code:
     int8_t
@@ -56,26 +56,16 @@ cdef inline vd load_up_to(const double* values, Py_ssize_t count, double padding
     return dload(lanes)
 
 
-cdef inline double lane_sum(vd vector) noexcept nogil:
-    cdef double[MOST_LANES] lanes
-    cdef double total = 0
-    cdef int lane
-    dstore(lanes, vector)
-    for lane in range(HALF):
-        total += lanes[lane]
-    return total
-
-
 def mean_errors(
     const double[::1] targets,
     const double[::1] predicted,
     const double[::1] weights,
-    double unit=1,
+    double scale=1,
     double centre=0,
 ):
-    """Return the weighted means of e, |e| and e^2, where e = (target - predicted) / unit - centre.
+    """Return the weighted means of e, |e| and e^2, where e = (target - predicted) * scale - centre.
 
-    `predicted` None stands for the first target in every row.
+    Then the largest |e| in a row of positive weight. `predicted` None stands for the first target.
     """
     cdef bint is_constant = predicted is None, is_weighted = weights is not None
     cdef Py_ssize_t n_rows = targets.shape[0], row = 0, end, left
@@ -83,9 +73,11 @@ def mean_errors(
     cdef double first = targets[0]
     cdef double[MOST_LANES] ones = [1, 1, 1, 1, 1, 1, 1, 1]
     cdef vd guess = dsplat(first), weight, error, share, weight_sum, signed_sum, absolute, squared
+    cdef vd zero = dsplat(0), largest = zero
+    cdef double[MOST_LANES] lanes
     with nogil:
         while row < n_rows:
-            weight_sum = signed_sum = absolute = squared = dsplat(0)
+            weight_sum = signed_sum = absolute = squared = zero
             end = min(row + RUN, n_rows)
             while row < end:
                 left = n_rows - row
@@ -93,15 +85,18 @@ def mean_errors(
                 if not is_constant:
                     guess = load_up_to(&predicted[row], left, first)
                 error = load_up_to(&targets[row], left, first) - guess
-                error = error / dsplat(unit) - dsplat(centre)
+                error = error * dsplat(scale) - dsplat(centre)
                 share = weight * error
                 weight_sum += weight
                 signed_sum += share
                 absolute += dmax(share, -share)
                 squared += share * error
+                largest = dmax(largest, dselect(dless(zero, weight), dmax(error, -error), zero))
                 row += HALF
-            total += lane_sum(weight_sum)
-            signed_total += lane_sum(signed_sum)
-            absolute_total += lane_sum(absolute)
-            squared_total += lane_sum(squared)
-    return signed_total / total, absolute_total / total, squared_total / total
+            total += dsum(weight_sum)
+            signed_total += dsum(signed_sum)
+            absolute_total += dsum(absolute)
+            squared_total += dsum(squared)
+    dstore(lanes, largest)
+    most = max([lanes[lane] for lane in range(HALF)])
+    return signed_total / total, absolute_total / total, squared_total / total, most

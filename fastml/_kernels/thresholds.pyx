@@ -6,6 +6,8 @@ Sorting the classes apart needs no row numbers, so a plain vectorised sort does 
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, uint8_t
 
+from fastml._kernels.simd cimport HALF, dless, dload, dselect, dsplat, dsum, vd
+
 import numpy as np
 
 cdef enum:
@@ -30,26 +32,29 @@ def part_by_class(const double[::1] values, const uint8_t[::1] is_positive):
 def count_pairs_below(const double[::1] lower, const double[::1] upper):
     """Count the pairs of one value from each array in which that from `lower` is strictly less."""
     cdef double[GROUP] group
-    cdef int64_t[GROUP] below
+    cdef vd[GROUP] below  # only GROUP / HALF of them are used
+    cdef vd value, one = dsplat(1), zero = dsplat(0)
     cdef int64_t total = 0
-    cdef Py_ssize_t start = 0, passed = 0, size, lane
-    cdef double value, highest
+    cdef Py_ssize_t start = 0, passed = 0, size, place
+    cdef double highest
     with nogil:
+        for place in range(GROUP // HALF):
+            below[place] = zero
         while start < upper.shape[0]:
             size = min(<Py_ssize_t>GROUP, upper.shape[0] - start)
-            for lane in range(GROUP):
-                group[lane] = upper[start + lane] if lane < size else -INFINITY
-                below[lane] = 0
+            for place in range(GROUP):
+                group[place] = upper[start + place] if place < size else -INFINITY
+            # What an earlier group has passed is below all of this one.
             total += passed * size
-            highest = group[size - 1]
+            highest = upper[start + size - 1]
             while passed < lower.shape[0] and lower[passed] < highest:
-                value = lower[passed]
-                for lane in range(GROUP):
-                    below[lane] += value < group[lane]
+                value = dsplat(lower[passed])
+                for place in range(GROUP // HALF):
+                    below[place] += dselect(dless(value, dload(&group[place * HALF])), one, zero)
                 passed += 1
-            for lane in range(GROUP):
-                total += below[lane]
             start += size
+        for place in range(GROUP // HALF):
+            total += <int64_t>dsum(below[place])
     return total
 
 

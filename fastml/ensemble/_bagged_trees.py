@@ -1,8 +1,9 @@
 """What the two forests share: growing the members, warm starts and out-of-bag scores."""
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -160,6 +161,17 @@ class Forest(TreeModel):
 
     def __bool__(self) -> bool:
         return True
+
+    def _path(self) -> tuple[str, Callable[..., Any]]:
+        """Let a search score every `n_estimators` from the first trees of one forest."""
+        return "n_estimators", max
+
+    def _predict_path(self, X: Any, values: list[int], method: str) -> Iterator[NDArray[Any]]:
+        table, trees = self._read_table(X), self._trees()
+        sums = np.zeros((table.n_rows, trees[0].max_n_classes))
+        for start, stop in pairwise([0, *values]):
+            Descent(trees[start:stop]).add_votes(table, None, sums, self.n_jobs)
+            yield self._output(sums / stop, method)
 
     def _trees(self) -> list[Tree]:
         return [member.tree_ for member in self.estimators_]

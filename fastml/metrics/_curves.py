@@ -1,7 +1,7 @@
 """Metrics of scores that rank the rows: ROC, precision-recall and cost curves, and their areas."""
 
 from collections.abc import Callable, Iterable
-from itertools import combinations
+from itertools import combinations, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,19 +53,18 @@ class _Ranking(NamedTuple):
 
     def sweep(self) -> Floats:
         """Return falling thresholds from infinity, and the false and true positives at each."""
+        marks = self.is_positive.view(np.uint8)
+        scores = part_by_class(np.ascontiguousarray(self.scores), marks)
+        weights = (None, None) if self.weights is None else part_by_class(self.weights, marks)
         with self._job() as job:
-            negatives, positives = self._sorted_classes(job)
+            negatives, positives = job.map(lambda s: _sort(*s), zip(scores, weights, strict=True))
         return sweep(*negatives, *positives)
 
     def roc_auc(self, max_fpr: float | None = None) -> float:
         if self.is_positive.all() or not self.is_positive.any():
             return np.nan
         if self.weights is None and max_fpr is None:
-            with self._job() as job:
-                (low, _), (high, _) = self._sorted_classes(job)
-                wins, losses = job.map(lambda s: count_pairs_below(*s), [(low, high), (high, low)])
-            n_pairs = len(low) * len(high)
-            return (n_pairs + wins - losses) / (2 * n_pairs)
+            return self._share_of_wins()
         _, false, true = self.sweep()
         false /= false[-1]
         true /= true[-1]
@@ -85,14 +84,27 @@ class _Ranking(NamedTuple):
         precisions = np.divide(true[1:], np.add(false, true, out=false)[1:], out=false[1:])
         return float(np.einsum("i,i", np.diff(true), precisions) / true[-1])
 
+    def _share_of_wins(self) -> float:
+        """Count ordered pairs exactly. Threads sort runs of rows, however rare one class is."""
+        n_rows, marks = len(self.scores), self.is_positive.view(np.uint8)
+
+        def sort_run(start: int) -> list[Floats]:
+            rows = slice(start, start + step)
+            sides = part_by_class(np.ascontiguousarray(self.scores[rows]), marks[rows])
+            return [_sort(side, None)[0] for side in sides]
+
+        def lead(low: Floats, high: Floats) -> int:
+            return count_pairs_below(low, high) - count_pairs_below(high, low)
+
+        with self._job() as job:
+            step = -(-n_rows // job.n_threads)
+            lows, highs = zip(*job.map(sort_run, range(0, n_rows, step)), strict=True)
+            net_wins = sum(job.map(lambda pair: lead(*pair), product(lows, highs)))
+        n_pairs = sum(map(len, lows)) * sum(map(len, highs))
+        return (n_pairs + net_wins) / (2 * n_pairs)
+
     def _job(self) -> Job:
         return Job(None, cost=len(self.scores) * _SECONDS_A_SORTED_ROW, label="Ranking")
-
-    def _sorted_classes(self, job: Job) -> list[tuple[Floats, Weights | None]]:
-        marks = self.is_positive.view(np.uint8)
-        scores = part_by_class(np.ascontiguousarray(self.scores), marks)
-        weights = (None, None) if self.weights is None else part_by_class(self.weights, marks)
-        return job.map(lambda side: _sort(*side), zip(scores, weights, strict=True))
 
 
 def roc_curve(

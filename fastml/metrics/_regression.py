@@ -172,14 +172,8 @@ def _absolute(targets: Floats, predicted: Floats, weights: Weights | None) -> fl
     return mean_errors(targets, predicted, weights)[1]
 
 
-def _sizes(targets: Floats, predicted: Floats) -> Floats:
-    errors = targets - predicted
-    return np.abs(errors, out=errors)
-
-
 def _largest(targets: Floats, predicted: Floats, weights: Weights | None) -> float:
-    sizes = _sizes(targets, predicted)
-    return float(sizes.max() if weights is None else (sizes * (weights > 0)).max())
+    return mean_errors(targets, predicted, weights)[3]
 
 
 def _relative(targets: Floats, predicted: Floats, weights: Weights | None) -> float:
@@ -190,7 +184,7 @@ def _relative(targets: Floats, predicted: Floats, weights: Weights | None) -> fl
 
 
 def _median(targets: Floats, predicted: Floats, weights: Weights | None) -> float:
-    sizes = _sizes(targets, predicted)
+    sizes = np.abs(targets - predicted)
     if weights is not None:
         sizes, weights = sizes[weights > 0], weights[weights > 0]
     return weighted_quantile(sizes, weights, 0.5)

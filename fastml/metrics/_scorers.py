@@ -1,6 +1,7 @@
 """Scorers: metrics that ask a fitted model for its output, and for which more is better."""
 
 import difflib
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -127,7 +128,7 @@ def get_scorer(scoring: Any) -> Any:
         return _named_scorers()[scoring]
     if scoring is not None and not callable(scoring):
         raise TypeError(f"scoring must be a name or a scorer(estimator, X, y); got {scoring!r}.")
-    if scoring is not None and takes_argument(scoring, "y_true") and _is_metric(scoring):
+    if inspect.isfunction(scoring) and takes_argument(scoring, "y_true") and _is_metric(scoring):
         raise ValueError(
             f"scoring={scoring.__name__} is a metric, not a scorer(estimator, X, y). "
             f"Pass make_scorer({scoring.__name__}), or its name."
@@ -178,6 +179,16 @@ def apply_scorers(
             named = found if isinstance(found, Mapping) else {name: found}
             scores |= {key: float(value) for key, value in named.items()}
     return scores
+
+
+def need_only_outputs(scorers: Mapping[str, Any]) -> bool:
+    """Say whether the scorers leave X to the model, so that it may be an encoded table."""
+    return all(one is own_score or isinstance(one, Scorer) for one in scorers.values())
+
+
+def metrics_of(scorers: Mapping[str, Any]) -> list[Any]:
+    """Return the functions that the scorers run."""
+    return [one.metric if isinstance(one, Scorer) else one for one in scorers.values()]
 
 
 def own_score(estimator: Any, X: Any, y_true: Any = None, **weights: Any) -> float:

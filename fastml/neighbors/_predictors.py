@@ -1,6 +1,7 @@
 """Predictions from the k nearest training rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -46,6 +47,26 @@ class Predictor(Neighbors):
         weights = read_weights(sample_weight, table.n_rows)
         self._sample_weight = None if weights is None else weights.copy()
         self._fit_index(table, weights)
+
+    def _path(self) -> tuple[str, Callable[..., Any]]:
+        """Let a search score every `n_neighbors` from one query, as ties go by row."""
+        return "n_neighbors", max
+
+    def _predict_path(self, X: Any, values: list[int], method: str) -> Iterator[NDArray[Any]]:
+        distances, rows = self.kneighbors(X)
+        answer = getattr(self, f"_{method}_from")
+        return (answer(distances[:, :k], rows[:, :k]) for k in values)
+
+    def _predict_left_out(
+        self, X: Any, y: Any, sample_weight: Any, values: list[int] | None, method: str
+    ) -> Iterator[NDArray[Any]] | None:
+        """Leave each row out of its own neighbours, unless it has shaped the distances."""
+        space, features = self._index.space, self._features
+        is_scaled = features is not None and features.scales is not None
+        is_learned = any(part is not None for part in (space.origin, space.units, space.axes))
+        if is_scaled or is_learned or not self.schema_.is_numeric or callable(self.weights):
+            return None
+        return self._predict_path(None, values or [self.n_neighbors], method)
 
     def _votes(self, distances: Floats, rows: Rows) -> Floats | None:
         """Return the weight of each neighbour, or None if all are equal."""
@@ -100,20 +121,41 @@ class KNeighborsClassifier(Predictor, Classifier):
         """Return each class's share of the votes. X=None leaves each training row out."""
         return self._predict_proba_from(*self.kneighbors(X))
 
+    def _predict_path(self, X: Any, values: list[int], method: str) -> Iterator[NDArray[Any]]:
+        if method != "predict" or self.weights != "uniform" or self._sample_weight is not None:
+            yield from super()._predict_path(X, values, method)
+            return
+        # Whole votes add up exactly, so each k need only count its further neighbours.
+        rows, totals = self.kneighbors(X, return_distance=False), np.zeros(1, np.intp)
+        for start, stop in pairwise([0, *values]):
+            totals = totals + self._tally(rows[:, start:stop], None)
+            yield self.classes_.take(totals.argmax(axis=1))
+
+    def _predict_left_out(
+        self, X: Any, y: Any, sample_weight: Any, values: list[int] | None, method: str
+    ) -> Iterator[NDArray[Any]] | None:
+        if method != "predict" and np.bincount(self._codes).min() == 1:
+            return None  # That row would take its class's column with it.
+        return super()._predict_left_out(X, y, sample_weight, values, method)
+
     def _predict_from(self, distances: Floats, rows: Rows) -> NDArray[Any]:
         return np.asarray(self.classes_[self._predict_proba_from(distances, rows).argmax(axis=1)])
 
     def _predict_proba_from(self, distances: Floats, rows: Rows) -> Floats:
+        votes = self._votes(distances, rows)
+        totals = self._tally(rows, votes)
+        whole = rows.shape[1] if votes is None else totals.sum(axis=1, keepdims=True)
+        return np.asarray(totals / whole)
+
+    def _tally(self, rows: Rows, votes: Floats | None) -> NDArray[Any]:
+        """Return each query's votes for each class."""
         n_queries, n_classes = len(rows), len(self.classes_)
         what = f"The votes of {n_queries:,} rows for {n_classes:,} classes"
         require_memory(16 * n_queries * n_classes, what)
         cells = self._codes[rows] + np.arange(0, n_queries * n_classes, n_classes)[:, None]
-        votes = self._votes(distances, rows)
-        totals = np.bincount(
+        return np.bincount(
             cells.ravel(), None if votes is None else votes.ravel(), n_queries * n_classes
         ).reshape(n_queries, n_classes)
-        whole = rows.shape[1] if votes is None else totals.sum(axis=1, keepdims=True)
-        return np.asarray(totals / whole)
 
     def _is_intact(self) -> bool:
         codes = self._codes

@@ -133,6 +133,10 @@ class TreeModel(Estimator):
         """Return the targets as the grower takes them, and the weights with any class weights."""
         raise NotImplementedError
 
+    def _output(self, means: Floats, method: str) -> NDArray[Any]:
+        """Return what `method` makes of the trees' mean values."""
+        raise NotImplementedError
+
     @property
     def _class_count(self) -> int:
         return 0
@@ -225,6 +229,9 @@ class ClassifyingTrees(TreeModel, Classifier):
     def _class_count(self) -> int:
         return len(self.classes_)
 
+    def _output(self, means: Floats, method: str) -> NDArray[Any]:
+        return {"predict": self.classes_.take(means.argmax(1)), "predict_proba": means}[method]
+
     def _class_weight_of_table(self) -> Any:
         return self.class_weight
 
@@ -249,6 +256,9 @@ class RegressingTrees(TreeModel, Regressor):
         """Return the mean target in each row's leaf, averaged over the trees."""
         table = self._read_table(X)
         return self._descent.mean_values(table, self.n_jobs)[:, 0]
+
+    def _output(self, means: Floats, method: str) -> Floats:
+        return means[:, 0]
 
     def _learn_targets(
         self, y: ArrayLike, weights: Weights | None, n_rows: int

@@ -1,6 +1,6 @@
 """The decision tree estimators."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,7 +13,7 @@ from fastml._core.threads import Job
 from fastml.tree._base import ClassifyingTrees, RegressingTrees, TreeModel
 from fastml.tree._descent import Descent
 from fastml.tree._growing import Settings, Training, growing_cost
-from fastml.tree._pruning import PruningPath, pruning_path
+from fastml.tree._pruning import PruningPath, prune_each, pruning_path
 from fastml.tree._structure import Tree
 
 _SECONDS_A_PRUNED_NODE = 3e-7
@@ -77,8 +77,18 @@ class DecisionTree(TreeModel):
     ) -> PruningPath:
         """Grow an unpruned copy, and return each `ccp_alpha` at which it would lose a subtree."""
         tree = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight).tree_
-        with Job(1, cost=tree.node_count * _SECONDS_A_PRUNED_NODE, label="Pruning") as job:
+        with _pruning_job(tree) as job:
             return job.map(lambda tree: pruning_path(tree, job), [tree])[0]
+
+    def _path(self) -> tuple[str, Callable[..., Any]]:
+        """Let a search score every `ccp_alpha` from the unpruned tree."""
+        return "ccp_alpha", lambda alphas: 0.0
+
+    def _predict_path(self, X: Any, values: list[float], method: str) -> Iterator[NDArray[Any]]:
+        table = self._read_table(X)
+        with _pruning_job(self.tree_) as job:
+            (trees,) = job.map(lambda tree: prune_each(tree, values, job), [self.tree_])
+        return (self._output(Descent([t]).mean_values(table, self.n_jobs), method) for t in trees)
 
     def _adopt_tree(self, tree: Tree, settings: Settings, ensemble: TreeModel, origin: Any) -> None:
         """Become a fitted member of `ensemble`, which grew the tree."""
@@ -203,3 +213,7 @@ class DecisionTreeRegressor(DecisionTree, RegressingTrees):
         n_jobs: int | None = None,
     ) -> None:
         self._keep_params(locals())
+
+
+def _pruning_job(tree: Tree) -> Job:
+    return Job(1, cost=tree.node_count * _SECONDS_A_PRUNED_NODE, label="Pruning")

@@ -65,12 +65,14 @@ class Descent:
         return leaves
 
     def add_votes(
-        self, table: Table, voters: NDArray[np.uint64], sums: Floats, n_jobs: int | None
+        self, table: Table, voters: NDArray[np.uint64] | None, sums: Floats, n_jobs: int | None
     ) -> None:
-        """Add to each row of `sums` the values of the trees whose bits its `voters` word has."""
-        self.each_block(
-            table, n_jobs, lambda rows, job: self._add(table, rows, sums[rows], job, voters[rows])
-        )
+        """Add to each row of `sums` the values of the trees in its `voters` word, or of all."""
+
+        def add(rows: slice, job: Job) -> None:
+            self._add(table, rows, sums[rows], job, None if voters is None else voters[rows])
+
+        self.each_block(table, n_jobs, add)
 
     def find(self, table: Table, rows: slice, leaves: NDArray[np.int64], job: Job) -> None:
         """Write the leaves of one block of rows."""

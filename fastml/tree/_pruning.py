@@ -1,6 +1,7 @@
 """Cost-complexity pruning."""
 
 import math
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,9 +41,15 @@ def pruning_path(tree: Tree, job: Job) -> PruningPath:
 
 def prune(tree: Tree, alpha: float, job: Job) -> Tree:
     """Return the smallest subtree that minimises its risk plus `alpha` for each leaf."""
-    cuts, _, _ = cut_weakest_links(tree.nodes["right"], tree.risks(), alpha, job.stop)
+    return next(prune_each(tree, [alpha], job))
+
+
+def prune_each(tree: Tree, alphas: Sequence[float], job: Job) -> Iterator[Tree]:
+    """Find the weakest links once, and cut as `prune` would for each of the ascending `alphas`."""
+    cuts, prices, _ = cut_weakest_links(tree.nodes["right"], tree.risks(), alphas[-1], job.stop)
     job.raise_if_stopped()
-    return cut(tree, cuts) if len(cuts) else tree
+    counts = (prices.searchsorted(alpha, "right") if alpha else 0 for alpha in alphas)
+    return (cut(tree, cuts[:count]) if count else tree for count in counts)
 
 
 def cut(tree: Tree, cuts: NDArray[np.int64]) -> Tree:

@@ -1,5 +1,6 @@
 """The estimators under contract, small data for them, and ways to compare models."""
 
+import copy
 import importlib
 import inspect
 import io
@@ -30,6 +31,13 @@ PARTS = {
     ],
     "transformers": lambda: [("fill", SimpleImputer(), slice(None))],
     "regressor": DecisionTreeRegressor,
+}
+# A search fits the same model whatever its folds say, as the contracts of its refit expect.
+SEARCH = {
+    "param_grid": {"max_depth": [None]},
+    "param_distributions": {"max_depth": [None]},
+    "n_iter": 1,
+    "cv": 2,
 }
 HANG_SECONDS = 120
 
@@ -83,6 +91,8 @@ def make(cls, **settings):
     """Build a quick, seeded estimator, with those of the `settings` that it has."""
     assert issubclass(cls, Estimator)
     settings = QUICK_SETTINGS | {name: part() for name, part in PARTS.items()} | settings
+    if cls.__name__.endswith("SearchCV"):
+        settings = SEARCH | settings | {"estimator": make(DecisionTreeRegressor, **settings)}
     return cls(**{name: settings[name] for name in settings.keys() & parameters_of(cls)})
 
 
@@ -161,6 +171,10 @@ def put_together(skeleton, arrays):
 
 def fingerprint(model):
     """Return a value that is equal for models whose state has the same bits."""
+    if hasattr(model, "cv_results_"):  # A search also records how long it took.
+        model = copy.copy(model)
+        model.cv_results_ = {k: v for k, v in model.cv_results_.items() if "_time" not in k}
+        model.refit_time_ = None
     skeleton, arrays, _ = take_apart(model)
     return skeleton, [
         (array.dtype, array.shape, array.tolist() if array.dtype.hasobject else array.tobytes())

@@ -131,5 +131,5 @@ def test_a_vast_sparse_table_works_or_is_refused_with_its_size(cls):
     ids=["constant", "extreme", "wide"],
 )
 def test_degenerate_tables_give_finite_answers(cls, X):
-    model = make(cls, n_neighbors=2).fit(X, np.arange(len(X)) % 2)
+    model = make(cls, scoring="neg_max_error", n_neighbors=2).fit(X, np.arange(len(X)) % 2)
     assert all(np.isfinite(values).all() for values in outputs(model, X).values())

@@ -14,9 +14,9 @@ pytestmark = pytest.mark.parametrize("size", [1, 2, 3, 7, 8, 9, 16, 17, 513, 204
 def test_mean_errors(size):
     targets, predicted, weights = np.random.default_rng(size).random((3, size))
     for guess, w in (predicted, weights), (None, weights), (predicted, None):
-        errors = (targets - (targets[0] if guess is None else guess)) / 3 - 0.1
+        errors = (targets - (targets[0] if guess is None else guess)) * 3 - 0.1
         expected = np.average([errors, abs(errors), errors**2], axis=1, weights=w)
-        assert_allclose(mean_errors(targets, guess, w, 3, 0.1), expected)
+        assert_allclose(mean_errors(targets, guess, w, 3, 0.1), [*expected, abs(errors).max()])
 
 
 def test_pairs_outside_the_table_are_reported(size):

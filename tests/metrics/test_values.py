@@ -177,3 +177,10 @@ def test_regression_metrics(draw, multioutput):
         assert_same(name, y[:, :1], predicted[:, 0], sample_weight=w)
     assert_same("r2_score", y, predicted, sample_weight=w, multioutput="variance_weighted")
     assert_same("max_error", y[:, 0], predicted[:, 0])
+
+
+@pytest.mark.parametrize("n_threads", [1, 2, 7])
+def test_roc_auc_on_any_number_of_threads(monkeypatch, n_threads):
+    monkeypatch.setenv("FASTML_NUM_THREADS", str(n_threads))
+    y = np.arange(90_001) < 900
+    assert_same("roc_auc_score", y, np.random.default_rng(0).integers(0, 500, len(y)) + 9 * y)
