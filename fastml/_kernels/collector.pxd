@@ -8,6 +8,7 @@ from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint64_t
 from libc.string cimport memcpy
 from libcpp.vector cimport vector
 
+from fastml._kernels.cells cimport borrow
 from fastml._kernels.random cimport uint128
 from fastml._kernels.selection cimport insert_key, select_key, sort_keys
 from fastml._kernels.simd cimport HALF, dbits_at_least, dload, dsplat, lowest_bit
@@ -116,14 +117,13 @@ cdef inline int reap(Collector* found, Harvest* harvest) except -1 nogil:
     return 0
 
 
-cdef inline tuple as_arrays(const Harvest* harvest):
-    """Return each query's count, then the distances and the rows of all."""
-    import numpy as np
-
+cdef inline tuple as_arrays(const Harvest* harvest, empty):
+    """Return each query's count, then the distances and rows of all, made by NumPy's `empty`."""
     cdef size_t i, size = harvest.keys.size()
-    arrays = np.empty(harvest.counts.size(), np.int64), np.empty(size), np.empty(size, np.int64)
-    cdef int64_t[::1] counts = arrays[0], rows = arrays[2]
-    cdef double[::1] distances = arrays[1]
+    arrays = empty(harvest.counts.size(), "i8"), empty(size), empty(size, "i8")
+    cdef int64_t* counts = <int64_t*>borrow(arrays[0], NULL).first
+    cdef double* distances = <double*>borrow(arrays[1], NULL).first
+    cdef int64_t* rows = <int64_t*>borrow(arrays[2], NULL).first
     with nogil:
         for i in range(harvest.counts.size()):
             counts[i] = harvest.counts[i]

@@ -12,21 +12,23 @@ point, so its sum bounds theirs to the last bit. Building costs O(n log n).
 from libc.stdint cimport INT32_MAX, INT64_MAX, UINT64_MAX, int32_t, int64_t, uint16_t, uint64_t
 from libcpp.vector cimport vector
 
-from fastml._kernels.cells cimport Cells, borrow_table, read_values, row_of
+from fastml._kernels.cells cimport Cells, borrow, borrow_table, read_values, row_of
 from fastml._kernels.collector cimport (
     Collector, Harvest, as_arrays, begin, bits_of, key_of, offer, reap,
 )
 from fastml._kernels.metric cimport (
-    CHEBYSHEV, MANHATTAN, MINKOWSKI, Metric, finish, largest_sum,
+    CHEBYSHEV, MANHATTAN, MINKOWSKI, Metric, finish, largest_sum, round_up,
 )
 from fastml._kernels.panels cimport (
-    WIDTH, Gaps, Powers, RoundedSquares, WidestGap, add_term, real, strip,
+    WIDTH, Gaps, Powers, RoundedSquares, WidestGap, add_term, aligned_zeros, real, strip,
 )
 from fastml._kernels.selection cimport select_key
 from fastml._kernels.simd cimport (
     HALF, RELAXED, Vector, atomic_load, bit_length, lowest_bit, prefetch, vbits_at_most, vload,
     vload_as, vmax, vmin, vsplat, vstore,
 )
+
+import numpy as np
 
 PANEL_ROWS = WIDTH
 
@@ -46,7 +48,7 @@ ctypedef fused minkowski_term:
     WidestGap
     Powers
 
-cdef struct Tree:
+cdef struct Layout:
     Py_ssize_t n_points, n_columns, n_leaves
     void* panels  # [panel, column, WIDTH]
     int32_t* rows  # of each place in the panels
@@ -56,7 +58,7 @@ cdef struct Tree:
     double* cuts
 
 cdef cppclass Walk:
-    Tree tree
+    Layout tree
     Metric metric
     Collector found
     vector[double] query
@@ -65,46 +67,103 @@ cdef cppclass Walk:
     int64_t n_panels_read
 
 
-cdef Tree _borrow(tree, real[:, :, ::1] panels) except *:
-    cdef real[:, :, :, ::1] boxes = tree.boxes
-    cdef int32_t[::1] rows = tree.rows, first_rows = tree.first_rows, axes = tree.axes
-    cdef double[::1] cuts = tree.cuts
-    return Tree(
-        rows.shape[0], panels.shape[1], axes.shape[0], &panels[0, 0, 0], &rows[0],
-        &boxes[0, 0, 0, 0], &first_rows[0], &axes[0], &cuts[0],
-    )
+cdef class Tree:
+    """Room for a tree of `depth` levels of splits. Call `grow`, then `enclose_branches`."""
+
+    cdef readonly object panels, rows
+    cdef object boxes, first_rows, axes, cuts
+    cdef Layout layout
+    cdef Metric metric
+    cdef bint is_float32
+
+    def __cinit__(self, points, int depth, Metric metric):
+        n_points, d = points.shape
+        n_leaves = 1 << <object>depth
+        self.metric, self.is_float32 = metric, points.dtype == np.float32
+        self.panels = aligned_zeros((round_up(n_points, WIDTH) // WIDTH, d, WIDTH), points.dtype)
+        self.boxes = aligned_zeros((2 * n_leaves // WIDTH + 1, d, 2, WIDTH), points.dtype)
+        self.rows, self.first_rows = np.empty(n_points, np.int32), np.empty(2 * n_leaves, np.int32)
+        self.axes, self.cuts = np.empty(n_leaves, np.int32), np.empty(n_leaves)
+        self.layout = Layout(
+            n_points, d, n_leaves, _start(self.panels), <int32_t*>_start(self.rows),
+            _start(self.boxes), <int32_t*>_start(self.first_rows), <int32_t*>_start(self.axes),
+            <double*>_start(self.cuts),
+        )
+
+    def grow(self, points, int64_t[::1] keys, Py_ssize_t node, bint whole):
+        """Split one node, or build its `whole` subtree. The low half of each key is a row."""
+        cdef const void* first = _start(points)
+        cdef vector[double] moments = vector[double](2 * self.layout.n_columns)
+        with nogil:
+            if self.is_float32:
+                _grow(&self.layout, <const float*>first, &keys[0], node, whole, moments.data())
+            else:
+                _grow(&self.layout, <const double*>first, &keys[0], node, whole, moments.data())
+
+    def enclose_branches(self):
+        """Make the boxes above the leaves."""
+        with nogil:
+            if self.is_float32:
+                _enclose_branches(&self.layout, <const float*>self.layout.boxes)
+            else:
+                _enclose_branches(&self.layout, <const double*>self.layout.boxes)
+
+    def find_homes(self, const double[:, ::1] queries, int depth, uint16_t[::1] homes):
+        """Write the node that holds each query, `depth` levels down (15 at most)."""
+        cdef const int32_t* axes = self.layout.axes
+        cdef const double* cuts = self.layout.cuts
+        cdef Py_ssize_t i, _level
+        homes[:] = 1
+        with nogil:
+            for _level in range(depth):
+                for i in range(queries.shape[0]):
+                    homes[i] = 2 * homes[i] + (queries[i, axes[homes[i]]] > cuts[homes[i]])
+
+    def search(self, queries, Py_ssize_t k, const double[:] radii, const int32_t[::1] stop):
+        """Return what `as_arrays` does, and how many panels of points and boxes were read."""
+        cdef Walk walk
+        cdef Harvest harvest
+        cdef Cells cells
+        cdef Py_ssize_t i
+        walk.tree, walk.metric, walk.n_panels_read = self.layout, self.metric, 0
+        walk.query.resize(walk.tree.n_columns)
+        borrow_table(queries, &cells)
+        with nogil:
+            for i in range(radii.shape[0]):
+                if atomic_load(&stop[0], RELAXED):
+                    break
+                read_values(row_of(&cells, i), 0, walk.tree.n_columns, walk.query.data(), 1)
+                begin(&walk.found, k, radii[i])
+                if self.is_float32:
+                    _walk(<const float*>walk.tree.panels, &walk)
+                else:
+                    _walk(<const double*>walk.tree.panels, &walk)
+                reap(&walk.found, &harvest)
+        return as_arrays(&harvest, np.empty), walk.n_panels_read
 
 
-cdef inline Py_ssize_t _edge(const Tree* tree, Py_ssize_t node, int side) noexcept nogil:
+cdef void* _start(array) except NULL:
+    cdef Py_ssize_t column_stride
+    return <void*>borrow(array, &column_stride).first
+
+
+cdef inline Py_ssize_t _edge(const Layout* tree, Py_ssize_t node, int side) noexcept nogil:
     """Where a node's points start (side 0) or end (side 1)."""
     cdef int level = bit_length(node) - 1
     cdef Py_ssize_t n_panels = (tree.n_points + WIDTH - 1) // WIDTH
     return min((((node + side - (1LL << level)) * n_panels) >> level) * WIDTH, tree.n_points)
 
 
-def grow(
-    tree, real[:, :, ::1] panels, const real[:, ::1] points, int64_t[::1] keys, Py_ssize_t node,
-    bint whole,
-):
-    """Split one node, or build its `whole` subtree. The low half of each key is a row."""
-    cdef Tree view = _borrow(tree, panels)
-    cdef vector[double] moments = vector[double](2 * view.n_columns)
-    with nogil:
-        if whole:
-            _grow(&view, &points[0, 0], &keys[0], node, moments.data())
-        else:
-            _split(&view, &points[0, 0], &keys[0], node, moments.data())
-
-
 cdef void _grow(
-    Tree* tree, const real* points, int64_t* keys, Py_ssize_t node, double* moments
+    Layout* tree, const real* points, int64_t* keys, Py_ssize_t node, bint whole, double* moments
 ) noexcept nogil:
     if node >= tree.n_leaves:
         _fill_leaf(tree, points, keys, node)
         return
     _split(tree, points, keys, node, moments)
-    _grow(tree, points, keys, 2 * node, moments)
-    _grow(tree, points, keys, 2 * node + 1, moments)
+    if whole:
+        _grow(tree, points, keys, 2 * node, whole, moments)
+        _grow(tree, points, keys, 2 * node + 1, whole, moments)
 
 
 cdef inline int32_t _widest_axis(
@@ -133,7 +192,7 @@ cdef inline int32_t _widest_axis(
 
 
 cdef void _split(
-    Tree* tree, const real* points, int64_t* keys, Py_ssize_t node, double* moments
+    Layout* tree, const real* points, int64_t* keys, Py_ssize_t node, double* moments
 ) noexcept nogil:
     cdef Py_ssize_t i, d = tree.n_columns, start = _edge(tree, node, 0)
     cdef Py_ssize_t size = _edge(tree, node, 1) - start, middle = _edge(tree, 2 * node, 1) - start
@@ -153,12 +212,12 @@ cdef void _split(
     tree.cuts[node] = column[<int32_t>keys[middle] * d]
 
 
-cdef inline real* _box(const Tree* tree, const real* _, Py_ssize_t node) noexcept nogil:
+cdef inline real* _box(const Layout* tree, const real* _, Py_ssize_t node) noexcept nogil:
     return <real*>tree.boxes + node // WIDTH * 2 * WIDTH * tree.n_columns + node % WIDTH
 
 
 cdef void _fill_leaf(
-    Tree* tree, const real* points, const int64_t* keys, Py_ssize_t node
+    Layout* tree, const real* points, const int64_t* keys, Py_ssize_t node
 ) noexcept nogil:
     cdef Py_ssize_t i, j, d = tree.n_columns
     cdef Py_ssize_t start = _edge(tree, node, 0), end = _edge(tree, node, 1)
@@ -195,69 +254,31 @@ cdef inline void _enclose(
     box[0], box[WIDTH] = lowest, highest
 
 
-def enclose_branches(tree, real[:, :, ::1] panels):
-    """Make the boxes above the leaves."""
-    cdef Tree view = _borrow(tree, panels)
-    cdef const real* boxes = <real*>view.boxes
-    cdef Py_ssize_t node, j, d = view.n_columns, first = view.n_leaves // WIDTH
-    with nogil:
-        while first:
-            for node in range(first, 2 * first):
-                for j in range(d):
-                    _enclose(
-                        boxes + (node * d + j) * 2 * WIDTH, WIDTH, 1, 0,
-                        _box(&view, boxes, node) + 2 * j * WIDTH,
-                    )
-                view.first_rows[node] = INT32_MAX
-                for j in range(node * WIDTH, (node + 1) * WIDTH):
-                    view.first_rows[node] = min(view.first_rows[node], view.first_rows[j])
-            first //= WIDTH
+cdef void _enclose_branches(Layout* tree, const real* boxes) noexcept nogil:
+    cdef Py_ssize_t node, j, d = tree.n_columns, first = tree.n_leaves // WIDTH
+    while first:
+        for node in range(first, 2 * first):
+            for j in range(d):
+                _enclose(
+                    boxes + (node * d + j) * 2 * WIDTH, WIDTH, 1, 0,
+                    _box(tree, boxes, node) + 2 * j * WIDTH,
+                )
+            tree.first_rows[node] = INT32_MAX
+            for j in range(node * WIDTH, (node + 1) * WIDTH):
+                tree.first_rows[node] = min(tree.first_rows[node], tree.first_rows[j])
+        first //= WIDTH
 
 
-def find_homes(
-    const int32_t[::1] axes, const double[::1] cuts, const double[:, ::1] queries, int depth,
-    uint16_t[::1] homes,
-):
-    """Write the node that holds each query, `depth` levels down (15 at most)."""
-    cdef Py_ssize_t i, _level
-    homes[:] = 1
-    with nogil:
-        for _level in range(depth):
-            for i in range(queries.shape[0]):
-                homes[i] = 2 * homes[i] + (queries[i, axes[homes[i]]] > cuts[homes[i]])
-
-
-def search(
-    tree, real[:, :, ::1] panels, Metric metric, queries, Py_ssize_t k, const double[:] radii,
-    const int32_t[::1] stop,
-):
-    """Return what `as_arrays` does, and how many panels of points and boxes were read."""
-    cdef Walk walk
-    cdef Harvest harvest
-    cdef Cells cells
-    cdef Powers powers = Powers(metric.p)
-    cdef const real* first = &panels[0, 0, 0]
-    cdef Py_ssize_t i
-    walk.tree, walk.metric, walk.n_panels_read = _borrow(tree, panels), metric, 0
-    walk.query.resize(walk.tree.n_columns)
-    borrow_table(queries, &cells)
-    with nogil:
-        for i in range(radii.shape[0]):
-            if atomic_load(&stop[0], RELAXED):
-                break
-            read_values(row_of(&cells, i), 0, walk.tree.n_columns, walk.query.data(), 1)
-            begin(&walk.found, k, radii[i])
-            walk.limit, walk.n_leaves_read = largest_sum(&metric, walk.found.reach), 0
-            if metric.formula == MANHATTAN:
-                _visit(<Gaps*>NULL, first, &walk, 0)
-            elif metric.formula == CHEBYSHEV:
-                _visit(<WidestGap*>NULL, first, &walk, 0)
-            elif metric.formula == MINKOWSKI:
-                _visit(&powers, first, &walk, 0)
-            else:
-                _visit(<RoundedSquares*>NULL, first, &walk, 0)
-            reap(&walk.found, &harvest)
-    return as_arrays(&harvest), walk.n_panels_read
+cdef int _walk(const real* panels, Walk* walk) except -1 nogil:
+    cdef Powers powers = Powers(walk.metric.p)
+    walk.limit, walk.n_leaves_read = largest_sum(&walk.metric, walk.found.reach), 0
+    if walk.metric.formula == MANHATTAN:
+        return _visit(<Gaps*>NULL, panels, walk, 0)
+    if walk.metric.formula == CHEBYSHEV:
+        return _visit(<WidestGap*>NULL, panels, walk, 0)
+    if walk.metric.formula == MINKOWSKI:
+        return _visit(&powers, panels, walk, 0)
+    return _visit(<RoundedSquares*>NULL, panels, walk, 0)
 
 
 cdef int _visit(

@@ -128,6 +128,14 @@ cdef inline void strip(
     sums[0], sums[1] = left, right
 
 
+cdef inline object aligned_zeros(tuple shape, dtype):
+    """Return an array that starts on a cache line, so that no vector straddles two."""
+    import numpy as np
+
+    memory = np.zeros(np.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % 64)
+
+
 cdef inline void pack_row(
     const stored* row, Py_ssize_t n_columns, real* panels, Py_ssize_t position
 ) noexcept nogil:

@@ -16,6 +16,8 @@ from fastml._kernels.panels cimport TILE_ROWS
 from fastml._kernels.simd cimport RELAXED, atomic_load
 from fastml._kernels.sparse_metric cimport estimate_sums, jaccard_of, merged_distance
 
+import numpy as np
+
 # Bounds a sparse estimate's error, as a share of its terms, in rows of up to a billion cells.
 cdef double ESTIMATE_ERROR = 1e-6
 
@@ -46,7 +48,7 @@ def scan_dense(
             start += block.n_points
         for i in range(n_queries):
             reap(&found[i], &harvest)
-    return as_arrays(&harvest)
+    return as_arrays(&harvest, np.empty)
 
 
 def scan_sparse(
@@ -80,7 +82,7 @@ def scan_sparse(
                     offer(&found, merged_distance(&metric, &query_cells, i, &point_cells, j), j)
                     limit = largest_sum(&metric, found.reach)
             reap(&found, &harvest)
-    return as_arrays(&harvest)
+    return as_arrays(&harvest, np.empty)
 
 
 def scan_given(const double[:, ::1] distances, Py_ssize_t k, const double[:] radii):
@@ -92,4 +94,4 @@ def scan_given(const double[:, ::1] distances, Py_ssize_t k, const double[:] rad
             begin(&found, k, radii[i])
             offer_run(&found, &distances[i, 0], distances.shape[1], 0)
             reap(&found, &harvest)
-    return as_arrays(&harvest)
+    return as_arrays(&harvest, np.empty)

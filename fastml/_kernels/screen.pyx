@@ -20,7 +20,9 @@ from fastml._kernels.collector cimport Collector, Harvest, as_arrays, begin, off
 from fastml._kernels.metric cimport (
     Block, Metric, finish, largest_sum, pack_point, prepare_block, round_up,
 )
-from fastml._kernels.panels cimport TILE_ROWS, WIDTH, Products, RoundedSquares, strip, tile
+from fastml._kernels.panels cimport (
+    TILE_ROWS, WIDTH, Products, RoundedSquares, aligned_zeros, strip, tile,
+)
 from fastml._kernels.selection cimport select_key
 from fastml._kernels.simd cimport (
     HALF, LANES, RELAXED, Vector, atomic_load, lowest_bit, prefetch, vbits_at_most, vload, vmin,
@@ -79,9 +81,7 @@ cdef class Screen:
         self.n_points, self.n_columns = points.shape
         self.n_pairs = (self.n_columns + 1) // 2
         cdef Py_ssize_t n_slots = round_up(self.n_points, PANEL_ROWS)
-        # Panels start on a cache line.
-        memory = np.zeros(n_slots * self.n_pairs + 16, np.int32)
-        self.panels = memory[-memory.ctypes.data % 64 // 4:]
+        self.panels = aligned_zeros((n_slots * self.n_pairs,), np.int32)
         self.half_norms = np.zeros(n_slots, np.int32)
         self.outside = np.zeros(n_slots, np.int8)
 
@@ -175,7 +175,7 @@ cdef class Screen:
                 if given_up[i]:
                     search.queries[i].found.size = 0
                 reap(&search.queries[i].found, &harvest)
-        return as_arrays(&harvest), mask.view(bool)
+        return as_arrays(&harvest, np.empty), mask.view(bool)
 
 
 cdef inline int32_t _round(

@@ -9,8 +9,10 @@ trust it only as far as its error bound allows.
 from libc.math cimport fabs, pow
 from libc.stdint cimport int64_t
 
-from fastml._kernels.cells cimport Cells, index_at, value_at
-from fastml._kernels.metric cimport CHEBYSHEV, HAMMING, MANHATTAN, MINKOWSKI, Metric, finish
+from fastml._kernels.cells cimport Cells, Column, index_at, value_at
+from fastml._kernels.metric cimport (
+    CHEBYSHEV, EUCLIDEAN, HAMMING, JACCARD, MANHATTAN, MINKOWSKI, SQUARED, Metric, finish,
+)
 from fastml._kernels.simd cimport vsettled, vsplat
 
 
@@ -65,15 +67,18 @@ cdef inline double estimate_sums(
     """Estimate a query's sum against every point, and return its own size."""
     cdef double a, b, alone, size = row_size(metric, queries, query)
     cdef int64_t i, j, column
-    cdef Metric local = metric[0]  # which no store to `sums` can change
+    cdef Column values = by_column.origin, rows = by_column.indices
+    cdef bint squares = metric.formula in (EUCLIDEAN, SQUARED, JACCARD)
     for j in range(sizes.shape[0]):
         sums[j] = size + sizes[j]
     for i in range(index_at(queries.row_starts, query), index_at(queries.row_starts, query + 1)):
         a, column = value_at(queries.origin, i), index_at(queries.indices, i)
-        alone = _term(&local, a)
+        alone = _term(metric, a)
         for j in range(
             index_at(by_column.row_starts, column), index_at(by_column.row_starts, column + 1)
         ):
-            b = value_at(by_column.origin, j)
-            sums[index_at(by_column.indices, j)] += _term(&local, a - b) - alone - _term(&local, b)
+            b = value_at(values, j)
+            sums[index_at(rows, j)] += (
+                -2 * a * b if squares else _term(metric, a - b) - alone - _term(metric, b)
+            )
     return size

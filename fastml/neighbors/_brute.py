@@ -11,7 +11,7 @@ from fastml._kernels.scan import scan_dense, scan_given, scan_sparse
 from fastml._kernels.screen import MAX_COLUMNS, Screen
 from fastml.metrics._space import Space, is_sparse
 from fastml.metrics.pairwise import Ruler, seconds_a_pair
-from fastml.neighbors._finder import Finder, Floats, Found, join
+from fastml.neighbors._finder import Finder, Flag, Floats, Found, join
 
 # The screen serves queries that want at most one point in this many.
 SCREENED_SHARE = 16
@@ -54,25 +54,25 @@ class DenseFinder(Finder):
     def points(self) -> Array:
         return self._points
 
-    def search(self, queries: Array, k: int, radii: Floats, job: Job) -> Found:
+    def search(self, queries: Array, k: int, radii: Floats, stop: Flag) -> Found:
         points, metric = self._points, self.metric
         if self.screen is None or (k * SCREENED_SHARE > len(points) and radii[0] == np.inf):
-            return Found(*scan_dense(metric, queries, points, k, radii, job.stop))
-        found, unanswered = self.screen.search(metric, queries, k, radii, job.stop)
+            return Found(*scan_dense(metric, queries, points, k, radii, stop))
+        found, unanswered = self.screen.search(metric, queries, k, radii, stop)
         if not unanswered.any():
             return Found(*found)
         parts: list[tuple[Any, Found]] = [(slice(None), Found(*found))]
         for group in _clusters(queries, unanswered, CLUSTER_SHARE * self.screen.radius):
             if (screen := _screen_around(queries[group], points)) is not None:
                 for start in range(0, len(points), self._step):
-                    job.raise_if_stopped()
-                    screen.round_points(start, start + self._step)
+                    if not stop[0]:
+                        screen.round_points(start, start + self._step)
                 found, unanswered[group] = screen.search(
-                    metric, queries[group], k, radii[group], job.stop
+                    metric, queries[group], k, radii[group], stop
                 )
                 parts.append((group, Found(*found)))
         if unanswered.any():
-            found = scan_dense(metric, queries[unanswered], points, k, radii[unanswered], job.stop)
+            found = scan_dense(metric, queries[unanswered], points, k, radii[unanswered], stop)
             parts.append((unanswered, Found(*found)))
         return join(parts, len(queries))
 
@@ -88,12 +88,12 @@ class RulerFinder(Finder):
     def points(self) -> Any:
         return self.ruler.points
 
-    def search(self, queries: Any, k: int, radii: Floats, job: Job) -> Found:
+    def search(self, queries: Any, k: int, radii: Floats, stop: Flag) -> Found:
         ruler = self.ruler
         if ruler.space.formula is not None:
             index = ruler.points, ruler.by_column, ruler.sizes
             metric = ruler.space.kernel_metric()
-            return Found(*scan_sparse(metric, queries, *index, k, radii, job.stop))
+            return Found(*scan_sparse(metric, queries, *index, k, radii, stop))
         distances = np.empty((queries.shape[0], ruler.points.shape[0]))
         ruler.fill(queries, distances, n_jobs=1)
         if not (distances >= 0).all():
@@ -113,7 +113,7 @@ class GivenFinder(Finder):
     def points(self) -> Array:
         return self._distances
 
-    def search(self, queries: Array, k: int, radii: Floats, job: Job) -> Found:
+    def search(self, queries: Array, k: int, radii: Floats, stop: Flag) -> Found:
         return Found(*scan_given(np.ascontiguousarray(queries, np.float64), k, radii))
 
 

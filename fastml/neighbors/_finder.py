@@ -10,6 +10,9 @@ from fastml._core.threads import Job
 
 Floats = NDArray[np.float64]
 Rows = NDArray[np.int64]
+Flag = NDArray[np.int32]
+
+NO_STOP = np.zeros(1, np.int32)
 
 
 class Found(NamedTuple):
@@ -49,8 +52,8 @@ class Finder(ABC):
         """Return the points in their first order. Never write to them."""
 
     @abstractmethod
-    def search(self, queries: Any, k: int, radii: Floats, job: Job) -> Found:
-        """Return up to k neighbours of each query, within its radius."""
+    def search(self, queries: Any, k: int, radii: Floats, stop: Flag) -> Found:
+        """Return up to k neighbours of each query, within its radius; or fewer, after `stop`."""
 
     def order(self, queries: Any, job: Job) -> NDArray[np.intp] | None:
         """Return the order in which the queries are quickest to answer, if it matters."""

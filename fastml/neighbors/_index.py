@@ -7,12 +7,12 @@ import numpy as np
 
 from fastml._core.memory import require_memory
 from fastml._core.table import read_table
-from fastml._core.threads import Job
+from fastml._core.threads import SHORT_JOB_SECONDS, Job
 from fastml._core.values import KERNEL_DTYPES
 from fastml.metrics._space import Space, is_sparse
 from fastml.neighbors._brute import brute_finder
 from fastml.neighbors._choice import tree_pays
-from fastml.neighbors._finder import Finder, Floats, Found, Rows, join
+from fastml.neighbors._finder import NO_STOP, Finder, Floats, Found, Rows, join
 from fastml.neighbors._tree import TREE_FORMULAS, TreeFinder
 
 _Result = TypeVar("_Result")
@@ -24,6 +24,7 @@ BATCH_NEIGHBOURS = 2**25
 TRIAL_QUERIES = 32
 _BYTES_A_NEIGHBOUR = 16
 _SECONDS_A_NEIGHBOUR = 5e-8
+_NO_LIMIT = np.array([np.inf])
 
 
 class Index:
@@ -71,17 +72,14 @@ class Index:
     def nearest(self, queries: Any, k: int, n_jobs: int | None) -> tuple[Floats, Rows]:
         """Return the distances and the rows of each query's k nearest points."""
         n_queries = queries.shape[0]
+        if n_queries == 1 and self._cost(1, k) < SHORT_JOB_SECONDS:  # A job could cost more.
+            return _as_matrices(self.finder.search(queries, k, _NO_LIMIT, NO_STOP), k)
         what = f"The {k:,} nearest neighbours of {n_queries:,} rows"
         require_memory(_BYTES_A_NEIGHBOUR * n_queries * k, what)
         distances, rows = np.empty((n_queries, k)), np.empty((n_queries, k), np.int64)
 
         def keep(batch: Any, found: Found) -> None:
-            if len(found.rows) != len(found.sizes) * k:
-                raise ValueError("Some distances are undefined, as X is too large for float64.")
-            distances[batch], rows[batch] = (
-                found.distances.reshape(-1, k),
-                found.rows.reshape(-1, k),
-            )
+            distances[batch], rows[batch] = _as_matrices(found, k)
 
         self._search(queries, k, np.full(n_queries, np.inf), n_jobs, keep)
         return distances, rows
@@ -115,6 +113,9 @@ class Index:
 
         return join(self._search(queries, self.n_points, radii, n_jobs, keep), n_queries)
 
+    def _cost(self, n_queries: int, k: int) -> float:
+        return n_queries * (self.finder.seconds_a_query + k * _SECONDS_A_NEIGHBOUR)
+
     def _search(
         self,
         queries: Any,
@@ -125,25 +126,32 @@ class Index:
     ) -> list[_Result]:
         """Search in batches, and pass each to `keep` with the positions of its queries."""
         finder, n_queries = self.finder, len(radii)
-        n_sure = k if radii[0] == np.inf else 0
-        cost = n_queries * (finder.seconds_a_query + n_sure * _SECONDS_A_NEIGHBOUR)
+        cost = self._cost(n_queries, k if radii[0] == np.inf else 0)
         if callable(self.space.metric):
             n_jobs = n_jobs or 1
 
         def search(start: int) -> _Result:
             batch = slice(start, start + size) if order is None else order[start : start + size]
             part = queries[batch] if order is None else queries.take(batch, axis=0)
-            found = finder.search(part, k, radii[batch], job)
+            found = finder.search(part, k, radii[batch], job.stop)
             job.raise_if_stopped()
             job.advance(len(found.sizes))
             return keep(batch, found)
 
         with Job(n_jobs, cost=cost, label="Finding neighbours", total=n_queries) as job:
             order = finder.order(queries, job)
+            if order is not None:  # `take` would otherwise make this copy for every batch.
+                queries = np.ascontiguousarray(queries)
             largest = min(finder.batch_size, BATCH_NEIGHBOURS // k + 1)
             n_rounds = -(-n_queries // (largest * job.n_threads))
             size = -(-n_queries // (n_rounds * job.n_threads))
             return job.map(search, range(0, n_queries, size))
+
+
+def _as_matrices(found: Found, k: int) -> tuple[Floats, Rows]:
+    if len(found.rows) != len(found.sizes) * k:
+        raise ValueError("Some distances are undefined, as X is too large for float64.")
+    return found.distances.reshape(-1, k), found.rows.reshape(-1, k)
 
 
 def as_lists(values: Any, sizes: Rows) -> Any:

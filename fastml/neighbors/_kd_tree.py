@@ -61,6 +61,11 @@ class KDTree:
         self._index = Index(points, space, "kd_tree", int(leaf_size), 1, n_jobs)
         self._unweighted = None if points is matrix else matrix.copy()
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if self._schema.n_columns != self._index.space.n_columns:
+            raise ValueError("This KDTree is damaged: its points do not have its columns.")
+
     @property
     def data(self) -> Array:
         """A copy of the points."""
@@ -82,7 +87,8 @@ class KDTree:
         The last three arguments are scikit-learn's, and change nothing.
         """
         n_points = self._index.n_points
-        Integer(1, n_points).check(f"In a tree of {n_points} points, 'k'", k)
+        if not (type(k) is int and 1 <= k <= n_points):
+            Integer(1, n_points).check(f"In a tree of {n_points} points, 'k'", k)
         distances, rows = self._index.nearest(self._queries(X), int(k), self.n_jobs)
         return (distances, rows) if return_distance else rows
 

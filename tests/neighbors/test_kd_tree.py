@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import spatial
 
 from fastml.neighbors import KDTree
+from tests.contracts.support import put_together, take_apart
 from tests.neighbors.oracle import all_distances, draw, nearest
 
 
@@ -89,3 +90,14 @@ def test_column_weights_leave_the_data_as_given():
 def test_bad_input_names_its_cause(call, cause):
     with pytest.raises(ValueError, match=cause):
         call(KDTree([[0], [1]]))
+
+
+def test_damaged_points_are_refused_on_loading():
+    tree = KDTree(np.ones((9, 2)))
+    skeleton, arrays, _ = take_apart(tree)
+    for damage in (lambda array: array[..., :1]), (lambda array: array[:0]), np.ravel:
+        with pytest.raises(ValueError, match=r"damaged|0 sample"):
+            put_together(skeleton, [damage(array) for array in arrays])
+    tree._index = KDTree(np.ones((9, 3)))._index
+    with pytest.raises(ValueError, match="damaged"):
+        pickle.loads(pickle.dumps(tree))
