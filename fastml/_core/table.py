@@ -1,5 +1,6 @@
 """The encoded table: the one form in which models see their input."""
 
+import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
 
 # Cells tested at a time for infinity: few enough that the mask stays in the cache.
 _BLOCK_CELLS = 2**17
+# Up to this many cells, a sum in Python is quicker than a NumPy test.
+_FEW_CELLS = 32
 
 
 class Table:
@@ -153,6 +156,8 @@ def _refused(values: Array, allow_missing: bool) -> Array:
 
 def _any_refused(values: Array, allow_missing: bool) -> bool:
     if values.dtype.kind != "f":
+        return False
+    if values.size <= _FEW_CELLS and math.isfinite(sum(values.ravel().tolist())):
         return False
     if values.size <= _BLOCK_CELLS:
         return bool(np.count_nonzero(_refused(values, allow_missing)))

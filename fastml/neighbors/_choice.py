@@ -15,7 +15,7 @@ FEW_POINTS = 1024
 FEW_COLUMNS = 3
 # The trial takes every so many rows: at least this, and more to keep it within TRIAL_CELLS.
 MIN_STEP = 8
-TRIAL_CELLS = 2**18
+TRIAL_CELLS = 2**17
 TRIAL_QUERIES = 24
 
 

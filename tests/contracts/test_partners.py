@@ -137,7 +137,8 @@ def test_scikit_learn_and_pandas_are_never_imported_for_us(cls):
 import pickle, sys
 X, y = [[0, 1], [1, 0], [2, 2], [3, 5]] * 5, [0, 0, 1, 1] * 5
 model = pickle.loads(pickle.dumps(pickle.loads({pickle.dumps(make(cls))}).fit(X, y)))
-model.score(X, y) if hasattr(model, "score") else model.transform(X)
+use = getattr(model, "transform", None) or getattr(model, "kneighbors", None)
+model.score(X, y) if hasattr(model, "score") else use(X)
 print({{"sklearn", "pandas"}} & sys.modules.keys())
 """
     command = [sys.executable, "-c", script]
