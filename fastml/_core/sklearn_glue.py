@@ -53,6 +53,16 @@ def metadata_request(owner: type, requests: Requests) -> Any:
     return routing
 
 
+def helper_request(owner: type, method: str, names: list[str]) -> Any:
+    """Return a `MetadataRequest` by which a scorer's or splitter's `method` asks for `names`."""
+    from sklearn.utils.metadata_routing import MetadataRequest
+
+    routing = MetadataRequest(owner=owner.__name__)
+    for name in names:
+        getattr(routing, method).add_request(param=name, alias=True)
+    return routing
+
+
 def amend_requests(
     owner: type, requests: Requests, method: str, changes: Mapping[str, bool | str | None]
 ) -> Requests:

@@ -11,6 +11,7 @@ import numpy as np
 
 from fastml._core.interop import takes_argument
 from fastml._core.parameters import Choice
+from fastml._core.sklearn_glue import helper_request
 from fastml._core.values import Array, quote
 from fastml.metrics import _curves, _labels, _probabilities, _rates, _regression
 from fastml.metrics._inputs import find_positive
@@ -36,6 +37,10 @@ class Scorer:
         settings = {"response_method": self.methods, "greater_is_better": self.sign > 0}
         listed = ", ".join(f"{key}={v!r}" for key, v in {**settings, **self.options}.items())
         return f"make_scorer({getattr(self.metric, '__name__', self.metric)}, {listed})"
+
+    def get_metadata_routing(self) -> Any:
+        """Tell scikit-learn's routing to pass weights."""
+        return helper_request(type(self), "score", ["sample_weight"])
 
     def method_of(self, estimator: Any) -> str:
         """Name the method of the estimator whose output the metric takes."""

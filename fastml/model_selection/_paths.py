@@ -87,7 +87,7 @@ def score_each_row(scorer: Scorer, model: Any, output: Array, y: Any) -> Floats:
         if scorer.metric in (accuracy_score, error_rate):
             truth = read_truth(y, None)
             is_right = truth.classes.take(truth.codes) == output
-            return scorer.sign * np.asarray(is_right == (scorer.metric is accuracy_score), float)
+            return np.where(is_right == (scorer.metric is accuracy_score), float(scorer.sign), 0)
         if scorer.metric in (mean_squared_error, mean_absolute_error, root_mean_squared_error):
             sizes = np.abs(np.asarray(y, float).reshape(output.shape) - output)
             sizes = sizes**2 if scorer.metric is mean_squared_error else sizes

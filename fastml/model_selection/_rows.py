@@ -125,7 +125,7 @@ class Splits(NamedTuple):
 
         `callers` are the estimators and metrics that the tasks run.
         """
-        work = enumerate((split, item) for split in self.pairs for item in items)
+        work = enumerate((split, item) for split in self._counted() for item in items)
         n_tasks, lock = self.n_splits * len(items), threading.Lock()
         results: list[Any] = [None] * n_tasks
         with fits_job(n_jobs, callers, n_tasks, rows.n_cells, "Fitting folds") as job:
@@ -140,7 +140,17 @@ class Splits(NamedTuple):
             n_full, n_left = divmod(n_tasks, job.n_threads)
             job.map(run_next, range(n_full * job.n_threads))
             job.map(run_next, range(n_left))
+        next(work, None)  # Completes the count.
         return [results[start : start + len(items)] for start in range(0, n_tasks, len(items))]
+
+    def _counted(self) -> Iterator[Split]:
+        n_made = 0
+        for n_made, split in enumerate(self.pairs, 1):
+            if n_made > self.n_splits:
+                break
+            yield split
+        if n_made != self.n_splits:
+            raise ValueError(f"cv.split does not make the {self.n_splits} splits of get_n_splits.")
 
 
 def is_pairwise(model: Any) -> bool:

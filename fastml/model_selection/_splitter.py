@@ -9,10 +9,12 @@ import numpy as np
 from fastml._core.interop import count_rows
 from fastml._core.parameters import Rule
 from fastml._core.random import RandomState, draw_seeds
+from fastml._core.sklearn_glue import helper_request
 from fastml._core.targets import encode_column
-from fastml._core.values import Array, factorize
+from fastml._core.values import Array, factorize, object_array
 from fastml._core.vectors import read_vector
 from fastml._kernels.folds import Shuffler
+from fastml.metrics._inputs import as_matrix
 
 Split = tuple[Array, Array]
 
@@ -49,12 +51,8 @@ class Splitter:
 
     def get_metadata_routing(self) -> Any:
         """Tell scikit-learn's routing whether to pass groups."""
-        from sklearn.utils.metadata_routing import MetadataRequest
-
-        routing = MetadataRequest(owner=type(self).__name__)
-        if isinstance(self, GroupSplitter):
-            routing.split.add_request(param="groups", alias=True)
-        return routing
+        wanted = ["groups"] if isinstance(self, GroupSplitter) else []
+        return helper_request(type(self), "split", wanted)
 
     def __repr__(self) -> str:
         names = inspect.signature(type(self)).parameters
@@ -92,7 +90,18 @@ def rows_by_class(y: Any, n_rows: int) -> tuple[Array, list[Array]]:
     """Return the sorted classes, and the ascending rows of each."""
     if y is None:
         raise ValueError("A stratified split needs y, the class of each row; got None.")
-    classes, codes = encode_column(read_vector(y, n_rows, "y"), "y")
+    classes, codes = _read_strata(y, n_rows)
     # NumPy sorts narrow integers by radix.
     order = codes.astype(np.min_scalar_type(len(classes))).argsort(kind="stable")
     return classes, np.split(order, np.bincount(codes).cumsum()[:-1])
+
+
+def _read_strata(y: Any, n_rows: int) -> tuple[Array, Array]:
+    """Encode classes. With several columns, each combination that occurs is one."""
+    if (matrix := as_matrix(y)) is None:
+        return encode_column(read_vector(y, n_rows, "y"), "y")
+    codes = np.zeros(n_rows, np.intp)
+    for column in matrix.T:
+        levels, places = _read_strata(column, n_rows)
+        _, firsts, codes = np.unique(codes * len(levels) + places, True, True)
+    return object_array(list(map(tuple, matrix[firsts].tolist()))), codes

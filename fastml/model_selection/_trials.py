@@ -1,7 +1,6 @@
 """Fit and score candidates on splits: the one loop behind cross-validation, searches and curves."""
 
 import sys
-import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from time import perf_counter
@@ -109,7 +108,7 @@ class Contest:
         except Exception as error:
             if self.error_score == "raise":
                 raise
-            traceback.clear_frames(error.__traceback__)  # They hold the fold's copy of the table.
+            error.__traceback__ = None  # Its frames hold the fold's copy of the table.
             end = perf_counter()
             return Trial({}, {}, (fitted or end) - start, end - (fitted or end), error=error)
         return Trial(scores, train_scores, *times, model if self.keeps_models else None)
@@ -188,7 +187,9 @@ class Contest:
             # Bad rows fail one split's scoring and the others' fits, which explain them better.
             error = min(every, key=lambda trial: trial.score_time > 0).error
             assert error is not None
-            error.add_note("Every split failed. Any row number above counts within one fold.")
+            error.add_note(
+                "Every split failed; error_score='raise' shows where. Row numbers are a fold's own."
+            )
             raise error
         errors = {
             index: failures[0]

@@ -222,15 +222,17 @@ class ClassifyingTrees(TreeModel, Classifier):
 
     def predict_log_proba(self, X: Any) -> Floats:
         """Return the logarithm of `predict_proba`."""
-        with np.errstate(divide="ignore"):
-            return np.log(self.predict_proba(X))
+        return self._output(self.predict_proba(X), "predict_log_proba")
 
     @property
     def _class_count(self) -> int:
         return len(self.classes_)
 
     def _output(self, means: Floats, method: str) -> NDArray[Any]:
-        return {"predict": self.classes_.take(means.argmax(1)), "predict_proba": means}[method]
+        if method == "predict_log_proba":
+            with np.errstate(divide="ignore"):
+                return np.log(means)
+        return means if method == "predict_proba" else self.classes_[means.argmax(axis=1)]
 
     def _class_weight_of_table(self) -> Any:
         return self.class_weight

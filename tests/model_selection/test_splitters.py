@@ -114,3 +114,10 @@ def test_scikit_learn_routes_groups_to_our_splitters():
     with sklearn.config_context(enable_metadata_routing=True):
         options = {"cv": ours.GroupKFold(3), "params": {"groups": GROUPS}}
         assert len(theirs.cross_val_score(DummyClassifier(), X, Y, **options)) == 3
+
+
+def test_stratifying_on_several_columns_takes_their_combinations():
+    strata = pd.DataFrame({"kind": Y, "odd": np.arange(103) % 2})
+    found = ours.train_test_split(X, stratify=strata, **SEEDED)
+    joined = strata["kind"] + strata["odd"].astype(str)
+    assert_array_equal(found[1], ours.train_test_split(X, stratify=joined, **SEEDED)[1])

@@ -193,3 +193,23 @@ def test_compare_ranks_models_on_shared_folds_beside_a_baseline():
 def test_errors_name_their_cause(call, cause):
     with pytest.raises(ValueError, match=cause):
         call()
+
+
+@pytest.mark.parametrize("promised", [4, 6])
+def test_a_splitter_that_miscounts_is_refused(promised):
+    class Careless(ours.KFold):
+        def get_n_splits(self, X, y, groups):
+            return promised
+
+    with pytest.raises(ValueError, match=f"does not make the {promised} splits"):
+        ours.cross_val_score(TREE, X, LABELS, cv=Careless())
+
+
+@pytest.mark.parametrize("n_jobs", [None, 2])
+def test_ctrl_c_is_no_failed_fit(n_jobs):
+    class Interrupted(Spy):
+        def fit(self, X, y):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        ours.cross_val_score(Interrupted(), X, TARGETS, n_jobs=n_jobs)
