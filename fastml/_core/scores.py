@@ -44,7 +44,7 @@ def r_squared(
         warn("R^2 is not defined for fewer than two rows.", undefined_metric_class())
         return np.nan
     targets, predicted = (np.ascontiguousarray(v, np.float64) for v in (targets, predicted))
-    spread = np.ptp(targets)
+    mean, _, _, spread = mean_errors(targets, None, None)  # measured from the first target
     if spread == 0:
         is_exact = bool((predicted == (predicted if forgive_bias else targets)[0]).all())
         return float(is_exact) if force_finite else np.nan if is_exact else -np.inf
@@ -52,10 +52,5 @@ def r_squared(
     scale = 1 / max(spread, np.finfo(np.float64).tiny)
     bias = mean_errors(targets, predicted, weights, scale)[0] if forgive_bias else 0
     unexplained = mean_errors(targets, predicted, weights, scale, bias)[2]
-    return 1 - unexplained / variance(targets, weights, scale)
-
-
-def variance(values: Floats, weights: Floats | None, scale: float = 1) -> float:
-    """Return the weighted variance of contiguous values, each times `scale`."""
-    mean = mean_errors(values, None, weights, scale)[0]
-    return mean_errors(values, None, weights, scale, mean)[2]
+    centre = mean * scale if weights is None else mean_errors(targets, None, weights, scale)[0]
+    return 1 - unexplained / mean_errors(targets, None, weights, scale, centre)[2]

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from fastml._core.parameters import Choice
 from fastml._core.quantile import weighted_quantile
-from fastml._core.scores import Floats, r_squared, variance
+from fastml._core.scores import Floats, r_squared
 from fastml._core.vectors import read_finite_numbers
 from fastml._core.weights import Weights, read_weights
 from fastml._kernels.tally import mean_errors
@@ -148,7 +148,7 @@ def _each_target(
     if multioutput == "raw_values":
         return np.array(values)
     if multioutput == "variance_weighted":
-        variances = [variance(column, weights) for column in targets]
+        variances = [np.cov(column, aweights=weights, ddof=0) for column in targets]
         return float(np.average(values, weights=variances if any(variances) else None))
     return sum(values) / len(values)
 

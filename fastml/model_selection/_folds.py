@@ -99,6 +99,13 @@ class KFold(_Folds):
     [[0, 1, 2], [3, 4]]
     """
 
+    def _split(self, n_rows: int, y: Any, groups: Any) -> Iterator[Split]:
+        if self.shuffle:
+            return super()._split(n_rows, y, groups)
+        self._require_enough(n_rows, "rows")
+        rows, runs = np.arange(n_rows), pairwise([0, *self._shares(0, n_rows).cumsum()])
+        return ((np.concatenate([rows[:a], rows[b:]]), rows[a:b]) for a, b in runs)
+
 
 class StratifiedKFold(_Folds):
     """`KFold` in which every fold has nearly the same share of each class."""
