@@ -18,7 +18,7 @@ from fastml._kernels.simd cimport (
 cdef enum:
     # Twelve sums and their operands fill the sixteen registers of AVX2.
     TILE_ROWS = 6
-    WIDTH = LANES  # rows in a panel of doubles; one of floats holds twice as many
+    WIDTH = LANES  # rows in a panel of doubles; one of int32 holds twice as many
 
 ctypedef fused real:
     float
@@ -29,7 +29,6 @@ ctypedef fused stored:
     double
 
 ctypedef fused lane:
-    float
     double
     int32_t  # two int16 columns, for Products only
 
@@ -134,13 +133,3 @@ cdef inline object aligned_zeros(tuple shape, dtype):
 
     memory = np.zeros(np.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
     return np.ndarray(shape, dtype, memory, -memory.ctypes.data % 64)
-
-
-cdef inline void pack_row(
-    const stored* row, Py_ssize_t n_columns, real* panels, Py_ssize_t position
-) noexcept nogil:
-    """Write a row at its position in a run of panels."""
-    cdef Py_ssize_t j, width = 8 * LANES // sizeof(real)
-    cdef real* first = panels + position // width * width * n_columns + position % width
-    for j in range(n_columns):
-        first[j * width] = <real>row[j]
