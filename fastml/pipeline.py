@@ -19,7 +19,7 @@ from fastml._core.composite import (
     pop_prefixed,
 )
 from fastml._core.estimator import Traits
-from fastml._core.interop import estimator_type, is_fitted, is_ours
+from fastml._core.interop import count_rows, estimator_type, is_fitted, is_ours
 from fastml._core.output import to_array
 from fastml._core.parameters import Boolean, Choice, Instance, Satisfies
 from fastml._core.reshape import as_table, new_table
@@ -28,6 +28,7 @@ from fastml._core.steps import Rows, is_sampler, is_transformer, reads_tables, t
 from fastml._core.table import Table
 from fastml._core.transformer import Output, Transformer
 from fastml._core.values import Array
+from fastml._core.weights import read_weights
 
 __all__ = ["Pipeline", "make_pipeline"]
 
@@ -308,9 +309,12 @@ class Pipeline(NamedParts):
         self, X: Any, y: Any, sample_weight: Any, groups: Any, encoded: bool, **params: Any
     ) -> Any:
         self._check_params()
-        if sample_weight is not None or any(is_sampler(step) for _, step in self.steps):
-            return self.fit(X, y, sample_weight, groups, **params)._transform(X, encoded)
-        rows = Rows(X, y, None, groups, address(params, "fit", self.steps))
+        weights = None if sample_weight is None else read_weights(sample_weight, count_rows(X))
+        drops_rows = weights is not None and not weights.all()
+        if drops_rows or any(is_sampler(step) for _, step in self.steps):
+            return self.fit(X, y, weights, groups, **params)._transform(X, encoded)
+        # A step's own `fit_transform` may keep each row's target out of that row's output.
+        rows = Rows(X, y, weights, groups, address(params, "fit", self.steps))
         return _handed_out(self._fit(rows, encoded), encoded)
 
     def _transform(self, X: Any, encoded: bool, **params: Any) -> Any:

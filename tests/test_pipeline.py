@@ -245,3 +245,13 @@ def test_the_manuals_example_runs():
     page = (Path(__file__).parents[1] / "docs" / "pipelines.md").read_text("utf-8")
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names := {})
     assert names["model"].predict(names["flats"]).tolist() == [90, 110, 160, 240]
+
+
+@pytest.mark.parametrize("container", [np.asarray, pl.Series])
+@pytest.mark.parametrize("nested", [False, True])
+def test_weights_do_not_let_a_target_encoder_show_each_row_its_own_target(container, nested):
+    ids = np.arange(120)[:, None] // 2
+    encoder = preprocessing.TargetEncoder(cv=model_selection.KFold(3))
+    part = make_pipeline(encoder) if nested else encoder
+    found = make_column_transformer((part, [0])).fit_transform(ids, y, container(COUNTS + 1))
+    assert_allclose(found, encoder.fit_transform(ids, y))

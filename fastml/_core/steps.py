@@ -49,7 +49,7 @@ class Rows(NamedTuple):
         if _passes_tables(step):
             return step._fit_transform(self.X, self.y, weights, groups, encoded, **params)
         if weights is not None and not takes_weights(step):
-            if not np.all(weights):
+            if not np.asarray(weights).all():
                 fit_weighted(step, self.X, self.y, weights, groups, **params)
                 return step.transform(self.X)
             weights = None
