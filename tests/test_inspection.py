@@ -10,6 +10,8 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
+from fastml.compose import TransformedTargetRegressor
+from fastml.dummy import DummyRegressor
 from fastml.inspection import partial_dependence, permutation_importance
 from fastml.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
@@ -108,3 +110,13 @@ def test_errors_name_their_cause():
         permutation_importance(model, X, Y[1:])
     with pytest.raises(TypeError, match="X is sparse"):
         permutation_importance(model, sparse.csr_array(X), Y)
+
+
+def test_wrappers_and_baselines_are_inspected_on_frames_with_text():
+    tree = DecisionTreeRegressor(max_depth=3).fit(FRAME, Y)
+    wrapped = TransformedTargetRegressor(tree, func=np.negative, inverse_func=np.negative)
+    wrapped.fit(FRAME, Y)
+    found, expected = (partial_dependence(m, FRAME, "c").average for m in (wrapped, tree))
+    assert_allclose(found, expected)
+    drops = permutation_importance(DummyRegressor().fit(FRAME, Y), FRAME, Y).importances_mean
+    assert_array_equal(drops, [0, 0, 0])
