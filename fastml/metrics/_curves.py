@@ -248,7 +248,7 @@ def average_precision_score(
 ) -> Any:
     """Return the area under the steps of the precision-recall curve.
 
-    With a column of scores for each class, each is set against the rest. See `roc_auc_score`.
+    With more than two classes, each has a column, and is set against the rest. See `roc_auc_score`.
     """
     _AVERAGE.check("average", average)
     truth = read_truth(y_true, sample_weight)
@@ -256,6 +256,8 @@ def average_precision_score(
     if scores.ndim == 1:
         _require_two_classes(truth)
         return _Ranking(scores, truth.is_positive(pos_label), truth.weights).average_precision()
+    if scores.shape[1] == 2:
+        raise ValueError("y_score has 2 columns. Pass the positive class's, such as y_score[:, 1].")
     truth = truth.with_classes(None, scores.shape[1], "y_score")
     return _one_against_rest(_Ranking.average_precision, truth, scores, average)
 

@@ -64,8 +64,8 @@ def brier_score_loss(
 ) -> float:
     """Return the mean squared distance from the probabilities to the true class's indicator.
 
-    One column of probabilities is that of `pos_label`. `scale_by_half="auto"` halves the loss if
-    there are two classes. For the rest, see `log_loss`.
+    One column of probabilities is that of `pos_label`, by default the greater of two numbers.
+    `scale_by_half="auto"` halves the loss if there are two classes. For the rest, see `log_loss`.
     """
     (Boolean() | Choice("auto")).check("scale_by_half", scale_by_half)
     truth = read_truth(y_true, sample_weight)
@@ -76,6 +76,8 @@ def brier_score_loss(
         errors = shares - (codes[:, None] == np.arange(n_classes))
         losses = np.einsum("ij,ij->i", errors, errors)
     else:
+        if pos_label is None and len(truth.classes) == 2 and truth.classes.dtype.kind in "iuf":
+            pos_label = truth.classes[1]
         losses = 2 * (shares - truth.is_positive(pos_label)) ** 2
     halves = n_classes == 2 if scale_by_half == "auto" else scale_by_half
     return float(np.average(losses, weights=truth.weights)) / (2 if halves else 1)

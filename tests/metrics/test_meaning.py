@@ -173,3 +173,12 @@ def test_a_scorer_takes_the_scores_of_its_positive_class(method):
         metrics.average_precision_score, response_method=method, pos_label="no"
     )
     assert scorer(model, X, y) == pytest.approx(theirs.average_precision_score(1 - Y, -SCORES))
+
+
+def test_average_precision_refuses_both_columns_of_two_classes():
+    with pytest.raises(ValueError, match=r"y_score\[:, 1\]"):
+        metrics.average_precision_score([0, 1], [[0.9, 0.1], [0.2, 0.8]])
+
+
+def test_brier_score_takes_the_greater_of_two_numbers_as_positive():
+    assert metrics.brier_score_loss([1, 2], [0.1, 0.7]) == pytest.approx((0.1**2 + 0.3**2) / 2)
