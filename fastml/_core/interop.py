@@ -128,6 +128,13 @@ def takes_weights(estimator: Any) -> bool:
     return bool(_weight_arguments(estimator))
 
 
+def uses_groups(estimator: Any) -> bool:
+    """Say whether groups given to `fit` may matter. Our wrappers only pass them on."""
+    if is_ours(estimator) and not hasattr(estimator, "cv"):
+        return any(map(uses_groups, estimator._parts()))
+    return hasattr(estimator, "fit") and _takes_groups(estimator)
+
+
 def fit_weighted(
     estimator: Any, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, **params: Any
 ) -> Any:
@@ -145,7 +152,7 @@ def fit_weighted(
 def fit_arguments(estimator: Any, sample_weight: Any, groups: Any) -> dict[str, Any]:
     """Return the keyword arguments that give `fit` the weights, and the groups if it uses them."""
     arguments = {}
-    if groups is not None and (takes_argument(estimator.fit, "groups") or _is_search(estimator)):
+    if groups is not None and _takes_groups(estimator):
         arguments["groups"] = groups
     if sample_weight is None:
         return arguments
@@ -193,9 +200,10 @@ def _declared(estimator: Estimator) -> list[Any]:
     return inner if inner and own is None else [own, *inner]
 
 
-def _is_search(estimator: Any) -> bool:
-    """Spot scikit-learn's searches, which take groups and weights among their `**params`."""
-    return hasattr(estimator, "cv") and takes_argument(estimator.fit, "params")
+def _takes_groups(estimator: Any) -> bool:
+    # scikit-learn's searches take groups among their `**params`.
+    is_search = hasattr(estimator, "cv") and takes_argument(estimator.fit, "params")
+    return is_search or takes_argument(estimator.fit, "groups")
 
 
 def _weight_arguments(estimator: Any) -> list[str]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any, NamedTuple, Self, TypeVar
 
+from fastml._core.errors import warn
 from fastml._core.estimator import clone
 from fastml._core.interop import (
     count_rows,
@@ -16,10 +17,11 @@ from fastml._core.interop import (
     shared_input,
     take_params,
     take_rows,
+    uses_groups,
 )
 from fastml._core.table import Table
 from fastml._core.weights import Weights, read_weights
-from fastml.model_selection._folds import check_cv
+from fastml.model_selection._folds import GivenSplits, check_cv
 from fastml.model_selection._splitter import Split
 
 _Item = TypeVar("_Item")
@@ -100,10 +102,13 @@ class Splits(NamedTuple):
     def of(cls, cv: Any, model: Any, rows: Rows) -> "Splits":
         """Split the rows as a `cv=` argument says."""
         splitter = check_cv(cv, rows.y, classifier=estimator_type(model) == "classifier")
-        kind = type(splitter)
-        # Groups may be meant for inner folds, and scikit-learn's plain splitters warn of them.
-        shuns_groups = kind.__module__.startswith("sklearn.") and "Group" not in kind.__name__
-        arguments = rows.X, rows.y, None if shuns_groups else rows.groups
+        groups = None if _ignores_groups(splitter) else rows.groups
+        if groups is not rows.groups and not uses_groups(model):
+            warn(
+                f"groups is ignored by {type(splitter).__name__}, so a group's rows may be both "
+                "trained on and tested. Pass cv=GroupKFold() to keep each group whole."
+            )
+        arguments = rows.X, rows.y, groups
         if not hasattr(splitter, "get_n_splits"):
             splitter = check_cv(splitter.split(*arguments))
         if not (count := splitter.get_n_splits(*arguments)):
@@ -155,8 +160,20 @@ class Splits(NamedTuple):
 
 def is_pairwise(model: Any) -> bool:
     """Say whether the model takes a kernel or distance for each pair of rows."""
+    if steps := getattr(model, "steps", None):  # Later steps get what the first one makes.
+        return is_pairwise(next((step for _, step in steps if hasattr(step, "fit")), None))
     params = model.get_params() if hasattr(model, "get_params") else {}
     return any(
-        isinstance(value, str) and value == "precomputed" and name.endswith(("kernel", "metric"))
+        value == "precomputed" and name.endswith(("kernel", "metric"))
+        if isinstance(value, str)
+        else hasattr(value, "fit") and is_pairwise(value)
         for name, value in params.items()
+        if "__" not in name
     )
+
+
+def _ignores_groups(splitter: Any) -> bool:
+    """Say whether this is one of our splitters or scikit-learn's, and takes no notice of groups."""
+    kind = type(splitter)
+    is_known = kind.__module__.startswith(("fastml.", "sklearn.")) and kind is not GivenSplits
+    return is_known and "Group" not in kind.__name__

@@ -118,7 +118,8 @@ def cross_validate(
     if return_estimator:
         found["estimator"] = results.models[0]
     if return_indices:
-        found["indices"] = dict(zip(("train", "test"), zip(*pairs, strict=True), strict=True))
+        scored = [pair for pair in pairs if rows.weights is None or rows.weights[pair[1]].any()]
+        found["indices"] = dict(zip(("train", "test"), zip(*scored, strict=True), strict=True))
     return found
 
 

@@ -8,11 +8,13 @@ from sklearn.base import BaseEstimator
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import f1_score
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsTransformer
 from sklearn.svm import SVC
 
 from fastml import model_selection as ours
 from fastml._core import schema
 from fastml._core.threads import Job
+from fastml.pipeline import make_pipeline
 from fastml.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from tests.model_selection.support import FRAME, LABELS, TARGETS, WEIGHTS, X
 
@@ -213,3 +215,24 @@ def test_ctrl_c_is_no_failed_fit(n_jobs):
 
     with pytest.raises(KeyboardInterrupt):
         ours.cross_val_score(Interrupted(), X, TARGETS, n_jobs=n_jobs)
+
+
+@pytest.mark.parametrize("cv", [3, ours.KFold(3), theirs.KFold(3)])
+@pytest.mark.parametrize("model", [TREE, make_pipeline(TREE), LogisticRegression()])
+def test_groups_that_nothing_uses_are_reported(model, cv):
+    with pytest.warns(UserWarning, match="groups is ignored by .*KFold.*cv=GroupKFold"):
+        found = ours.cross_val_score(model, X, LABELS, groups=np.arange(120) % 6, cv=cv)
+    assert_array_equal(found, ours.cross_val_score(model, X, LABELS, cv=cv))
+
+
+def test_indices_are_those_of_the_splits_that_were_scored():
+    options = {"cv": ours.KFold(3), "sample_weight": np.arange(120) >= 40, "return_indices": True}
+    found = ours.cross_validate(TREE, X, LABELS, **options)
+    assert len(found["test_score"]) == 2
+    assert_array_equal(found["indices"]["test"], [range(40, 80), range(80, 120)])
+
+
+def test_a_pipeline_that_computes_its_own_distances_takes_plain_rows():
+    model = make_pipeline(KNeighborsTransformer(), KNeighborsClassifier(3, metric="precomputed"))
+    expected = theirs.cross_val_score(model, X, LABELS)
+    assert_allclose(ours.cross_val_score(model, X, LABELS), expected)
