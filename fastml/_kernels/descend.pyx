@@ -71,7 +71,7 @@ cdef inline const Node* _step(
         goes_right = choose(node.test & SUBSET, not cell.levels & node.payload.levels, goes_right)
     if has_gaps:
         goes_right = choose(isnan(cell.number), ~node.test & GAPS_LEFT, goes_right)
-    return node + choose(goes_right, <uint32_t>node.right, node.right != 0)
+    return node + choose(goes_right, <uint32_t>node.right, <uint32_t>-node.right >> 31)
 
 
 cdef inline void _advance(
