@@ -23,6 +23,8 @@ _TASKS_A_THREAD = 8
 class Ranks:
     """Each value's place, from 1, among the distinct values of its column; NaN comes last.
 
+    A category's rank is its code plus 1.
+
     A dense table's ranks lie row by row, in the narrowest unsigned type that holds them. A sparse
     table's stored values are ranked all together, and with the zero that is not stored.
     """
@@ -51,9 +53,14 @@ def rank_table(table: Table, job: Job) -> Ranks:
         for column in (column for columns in unclaimed for column in columns):
             if job.stop[0]:
                 return
-            ranks = _rank(ranker, table.column(column), table)
-            gap_ranks[column], has_gaps[column] = ranker.n_distinct + 1, ranker.has_gaps
-            if ranker.n_distinct < _MOST_NARROW:
+            values, n_levels = table.column(column), int(table.schema.n_levels[column])
+            if n_levels:  # A level keeps its place even where no row has it.
+                ranks = np.fmin(values, n_levels).astype(np.uint32) + np.uint32(1)
+                gap_ranks[column], has_gaps[column] = n_levels + 1, ranks.max() > n_levels
+            else:
+                ranks = _rank(ranker, values, table)
+                gap_ranks[column], has_gaps[column] = ranker.n_distinct + 1, ranker.has_gaps
+            if gap_ranks[column] <= _MOST_NARROW:
                 narrow[column] = ranks.astype(np.uint16)
             else:
                 wide[column : size : table.n_columns] = ranks

@@ -17,6 +17,7 @@ cdef extern from "simd.h" nogil:
     vi iless(vi, vi)  # -1 where true
     vi imin(vi, vi)
     vi imax(vi, vi)
+    bint ioverlap(vi, vi)  # whether they share a set bit in any lane
     vi iota()
     vi iwiden_bytes "iwiden"(const uint8_t*)
     vi iwiden_words "iwiden"(const uint16_t*)
@@ -62,3 +63,8 @@ cdef extern from * nogil:
 
 cdef inline int bit_length(uint64_t x) noexcept nogil:
     return 64 - leading_zeros(x) if x else 0
+
+
+cdef inline void* aligned(void* address) noexcept nogil:
+    """The first address from this one on where a vector does not straddle two cache lines."""
+    return <char*>address + (-<size_t>address & 4 * LANES - 1)

@@ -153,7 +153,6 @@ class TreeModel(Estimator):
             table = read_table(X, self.categorical_features, self.n_jobs)
         else:
             table = schema.read(X, self.n_jobs)
-            _require_every_level(table)
         sample_weights = read_weights(sample_weight, table.n_rows)
         targets, weights = self._learn_targets(y, sample_weights, table.n_rows)
         if schema is None and weights is not None and not weights.all():
@@ -271,18 +270,6 @@ class RegressingTrees(TreeModel, Regressor):
 def is_count(value: object) -> bool:
     """Whether a parameter that may be a count or a share is a count."""
     return isinstance(value, int | np.integer)
-
-
-def _require_every_level(table: Table) -> None:
-    """The grower takes a level's rank in the table for its code, so none may be skipped."""
-    for index, column in table.schema.special.items():
-        if column.is_categorical and not column.ordered:
-            present = column.narrow(table.column(index))[0].code_of
-            if absent := [level for level in column.code_of if level not in present]:
-                raise ValueError(
-                    f"With warm_start=True, column {column.name!r} must hold every level of the "
-                    f"earlier fit, but it lacks {quote(absent)}. Add a row of weight 0 for each."
-                )
 
 
 def _as_count(value: float, n_rows: int) -> int:

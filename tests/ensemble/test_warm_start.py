@@ -24,11 +24,9 @@ def test_new_trees_learn_from_the_new_rows_by_the_old_columns_and_levels():
     first = pd.DataFrame({"colour": ["blue", "green", "red"], "size": 0})
     forest = RandomForestRegressor(1, bootstrap=False, warm_start=True).fit(first, [0, 10, 20])
     second = pd.DataFrame({"size": 0, "colour": ["red", "green", "blue", "red"]})
-    with pytest.raises(ValueError, match=r"'colour' must hold every level .* lacks 'blue'"):
-        forest.set_params(n_estimators=2).fit(second[:2], [40, 30])
-    forest.fit(second, [40, 30, 0, 40], sample_weight=[1, 1, 0, 1])
+    forest.set_params(n_estimators=2).fit(second[:2], [40, 30])
     assert_array_equal(forest.predict(second[:2]), [30, 20])
-    assert [len(rows) for rows in forest.estimators_samples_] == [3, 4]
+    assert [len(rows) for rows in forest.estimators_samples_] == [3, 2]
     with pytest.warns(UserWarning, match="'colour' has 'pink'") as caught:
         forest.set_params(n_estimators=3).fit(
             second.assign(colour=[*first.colour, "pink"]), [0] * 4

@@ -16,7 +16,9 @@ from libcpp.vector cimport vector
 from fastml._kernels.growth.problem cimport (
     MOST_SUBSET_LEVELS, SQUARED_ERROR, WEIGHT, Problem, Region, Sample, counts_rows,
 )
-from fastml._kernels.simd cimport HALF, LANES, bit_length, iless, iload, isplat, istore, vi
+from fastml._kernels.simd cimport (
+    HALF, LANES, aligned, bit_length, iless, iload, isplat, istore, vi,
+)
 
 cdef enum:
     MOST_PLACED = 48  # rows; beyond this the comparisons cost more than opening coarse buckets
@@ -46,7 +48,14 @@ cdef cppclass Buckets:
     int n_levels[LANES]
     uint8_t levels[LANES][MOST_SUBSET_LEVELS + 1]
     uint32_t alive[MOST_BUCKETS + 2]  # a bit for each lane whose bucket may hide the best split
-    vector[double] sums
+    double* sums
+    vector[double] storage
+
+
+cdef inline int reserve(Buckets* buckets, int64_t n_stats) except -1 nogil:
+    buckets.storage.resize((MOST_BUCKETS + 2) * n_stats * LANES + HALF)
+    buckets.sums = <double*>aligned(buckets.storage.data())
+    return 0
 
 
 cdef inline int bucket_bits(int64_t n_rows, int n_stats) noexcept nogil:
@@ -76,7 +85,7 @@ cdef inline void begin(Buckets* buckets) noexcept nogil:
 cdef inline void clear(Buckets* buckets, const Region* region) noexcept nogil:
     buckets.width = buckets.n_lanes + HALF - 1 & -HALF
     buckets.stride = <int64_t>region.n_stats * buckets.width
-    memset(buckets.sums.data(), 0, buckets.n_buckets * buckets.stride * sizeof(double))
+    memset(buckets.sums, 0, buckets.n_buckets * buckets.stride * sizeof(double))
 
 
 cdef inline void place(
@@ -133,4 +142,4 @@ cdef inline void add_sample(
 
 
 cdef inline double* lane_sums(Buckets* buckets, int lane, int bucket) noexcept nogil:
-    return buckets.sums.data() + bucket * buckets.stride + lane
+    return buckets.sums + bucket * buckets.stride + lane

@@ -68,6 +68,7 @@ cdef struct Region:  # a node while it is open: a range of samples and their sum
     bint is_scalar  # one number sums up a side: squared error, or Gini on two classes
     uint64_t seed
     double weight, impurity, mean
+    double span  # of a regressor's targets; otherwise 1
     double unit  # a gain of 1 in the search is this much weight times impurity
     double cost  # weight times impurity, in those units
     # A side's centred sum is ABOVE * pull[ABOVE] - BELOW * pull[BELOW], and a stat's sum s stands

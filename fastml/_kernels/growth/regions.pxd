@@ -11,7 +11,7 @@ from fastml._kernels.growth.problem cimport (
 )
 from fastml._kernels.nodes cimport REORDERED, SUBSET
 from fastml._kernels.random cimport next_random
-from fastml._kernels.simd cimport prefetch
+from fastml._kernels.simd cimport LANES, choose, prefetch
 
 cdef enum:
     TALLIES = 4  # copies of each class's sum, so that successive rows do not wait for each other
@@ -82,7 +82,7 @@ cdef inline void _summarise_classes(
         pairs += weights[k] * total
         rest = total
         total += weights[k]
-    region.weight, region.n_stats = total, region.n_classes
+    region.weight, region.n_stats, region.span = total, region.n_classes, 1
     region.is_pure = region.n_classes == 1
     region.is_scalar = problem.criterion == GINI and region.n_classes == 2
     if problem.criterion == ENTROPY:
@@ -99,12 +99,15 @@ cdef inline void _summarise_classes(
     region.impurity = region.cost * region.unit / total
 
 
-cdef inline void _summarise_targets(const Problem* problem, Region* region) noexcept nogil:
-    """Centre the targets on the node's mean and scale them by its range, so units cannot matter."""
+cdef inline bint _centre(const Problem* problem, Region* region, double origin) noexcept nogil:
+    """Centre the targets on their mean and scale them by their range, so units cannot matter.
+
+    They are first measured from `origin`. Returns false if that is so far out that digits are lost.
+    """
     cdef Sample* samples = samples_of(problem, region)
     cdef double* distances = problem.distances + region.start
     cdef const double* targets = problem.targets
-    cdef double origin = targets[samples[0].row], total = 0, moment = 0, low = 0, high = 0
+    cdef double total = 0, moment = 0, low = 0, high = 0
     cdef double offset, distance, scale, cost = 0
     cdef int64_t i
     for i in range(region.count):
@@ -117,18 +120,32 @@ cdef inline void _summarise_targets(const Problem* problem, Region* region) noex
     region.is_pure, region.is_scalar = low == high, True
     if region.is_pure:
         region.impurity = 0
-        return
-    scale = 1 / max(high - low, 1e-300)
+        return True
+    region.span = max(high - low, 1e-300)
+    scale = 1 / region.span
     for i in range(region.count):
         distance = (distances[i] - offset) * scale
         samples[i].stat = distance > 0
         distances[i] = samples[i].weight * abs(distance)
         cost += distances[i] * abs(distance)
-    region.cost, region.unit = cost, 1 / scale / scale
+    region.cost, region.unit = cost, region.span * region.span
     region.impurity = cost / total * region.unit
     region.pull[BELOW] = region.pull[ABOVE] = 1
     region.heft[BELOW] = 1 / max((offset - low) * scale, 1e-16)
     region.heft[ABOVE] = 1 / max((high - offset) * scale, 1e-16)
+    return offset * scale * (offset * scale) * total < 1e4 * cost
+
+
+cdef inline void _summarise_targets(const Problem* problem, Region* region) noexcept nogil:
+    cdef const Sample* samples = samples_of(problem, region)
+    cdef double target, origin = problem.targets[samples[0].row]
+    cdef int64_t i
+    if _centre(problem, region, origin):
+        return
+    for i in range(region.count):
+        target = problem.targets[samples[i].row]
+        origin = target if abs(target - region.mean) < abs(origin - region.mean) else origin
+    _centre(problem, region, origin)
 
 
 cdef inline void summarise(
@@ -153,7 +170,7 @@ cdef inline int32_t _side_rank(
 
 cdef inline int64_t _divide(
     const Problem* problem, const Region* region, const Split* split, Division* division,
-    bint is_plain,
+    const int32_t* lane, bint is_plain,
 ) noexcept nogil:
     """Left rows fill the other buffer from the front and right rows from the back.
 
@@ -172,7 +189,9 @@ cdef inline int64_t _divide(
     cdef Sample sample
     for i in range(count):
         sample = samples[i]
-        if is_plain or not is_sparse:
+        if lane:
+            rank = lane[i * LANES]
+        elif is_plain or not is_sparse:
             prefetch(column + samples[i + AHEAD].row * row_size)
             rank = load_rank(column + sample.row * row_size, mask)
         else:
@@ -187,8 +206,7 @@ cdef inline int64_t _divide(
         key = <uint64_t><uint32_t>(rank - threshold - 1) << 32 | <uint32_t>sample.row
         nearest_right, nearest_left = min(nearest_right, key), max(nearest_left, key)
         goes_left = key >> 63
-        divided[left] = sample
-        divided[right] = sample
+        divided[choose(goes_left, left, right)] = sample
         left += goes_left
         right += goes_left - 1
     division[0] = Division(<int32_t>nearest_left, <int32_t>nearest_right, saw_gaps)
@@ -196,17 +214,19 @@ cdef inline int64_t _divide(
 
 
 cdef inline Division divide(
-    const Problem* problem, const Region* region, const Split* split, ClassTally* tally,
-    Region* left, Region* right,
+    const Problem* problem, const Region* region, const Split* split, const int32_t* lane,
+    ClassTally* tally, Region* left, Region* right,
 ) noexcept nogil:
-    """Apply a split, and summarise the two children."""
+    """Apply a split, and summarise the two children. `lane` may hold its column's ranks."""
     cdef Division division
     cdef int64_t n_left
     cdef uint64_t state = ~region.seed
     if problem.has_gaps or problem.kinds[split.column] or problem.cells.is_sparse:
-        n_left = _divide(problem, region, split, &division, False)
+        n_left = _divide(problem, region, split, &division, NULL, False)
+    elif lane:
+        n_left = _divide(problem, region, split, &division, lane, True)
     else:
-        n_left = _divide(problem, region, split, &division, True)
+        n_left = _divide(problem, region, split, &division, NULL, True)
     left.start, right.start = region.start, region.start + n_left
     left.count, right.count = n_left, region.count - n_left
     left.depth = right.depth = region.depth + 1

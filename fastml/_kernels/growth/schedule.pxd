@@ -87,7 +87,7 @@ cdef inline int _split(
 ) except -1 nogil:
     cdef Region left, right
     hold.unlock()
-    add_split(problem, &task.region, &task.parts[0], &worker.tally, &task.piece, &left, &right)
+    add_split(problem, &task.region, &task.parts[0], NULL, &worker.tally, &task.piece, &left, &right)
     set_thresholds(problem, &task.piece)
     hold.lock()
     task.left = add_task(problem, schedule, &left)
@@ -109,7 +109,7 @@ cdef inline int _search(
     """Search one part; true if that was the last, and so the task is done."""
     cdef Split* best = &task.parts[0]
     cdef int n_parts = task.parts.size()
-    cdef double gain
+    cdef double gain, span
     hold.unlock()
     find_split(problem, &task.region, &worker.search, part, n_parts, best + part)
     hold.lock()
@@ -123,7 +123,8 @@ cdef inline int _search(
     elif problem.max_leaf_nodes == INT64_MAX:
         _split(problem, schedule, task, worker, hold)
     else:
-        gain = best.gain / schedule.tasks.front().region.weight * task.region.unit
+        span = task.region.span / schedule.tasks.front().region.span
+        gain = best.gain * span * span
         schedule.searched.push(ByGain(pair[double, int64_t](gain, -task.region.start), task))
     return True
 

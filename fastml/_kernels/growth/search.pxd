@@ -3,7 +3,7 @@
 from libc.stdint cimport int32_t, int64_t, uint32_t
 from libcpp.vector cimport vector
 
-from fastml._kernels.growth.buckets cimport MOST_BUCKETS, Buckets, Candidate
+from fastml._kernels.growth.buckets cimport MOST_BUCKETS, Buckets, Candidate, reserve
 from fastml._kernels.growth.choice cimport no_split, offer_edges
 from fastml._kernels.growth.draws cimport Draw, next_column, start_draw
 from fastml._kernels.growth.problem cimport (
@@ -13,7 +13,9 @@ from fastml._kernels.growth.runs cimport Runs, open_lane, search_runs
 from fastml._kernels.growth.sparse cimport SparseColumns, search_sparse
 from fastml._kernels.growth.subsets cimport Levels, order_levels
 from fastml._kernels.growth.sweeps cimport Sweep, mark_alive
-from fastml._kernels.growth.tiles cimport Tile, bucket_tile, collect_survivors, varies
+from fastml._kernels.growth.tiles cimport (
+    Tile, bucket_tile, collect_survivors, shortlist_rows, varies,
+)
 from fastml._kernels.nodes cimport SUBSET
 from fastml._kernels.simd cimport HALF, LANES, lowest_bit
 
@@ -34,9 +36,9 @@ cdef inline int64_t workspace_size(int64_t n_classes) noexcept nogil:
 
 cdef inline int prepare(Search* search, const Problem* problem) except -1 nogil:
     cdef int64_t n_stats = max(problem.n_classes, 3) + 1
-    search.runs.used = search.runs.sides_used = 0
-    search.buckets.sums.resize((MOST_BUCKETS + 2) * n_stats * LANES)
-    search.runs.buckets.sums.resize((MOST_BUCKETS + 2) * n_stats * LANES)
+    search.tile.n_lanes = search.runs.used = search.runs.sides_used = 0
+    reserve(&search.buckets, n_stats)
+    reserve(&search.runs.buckets, n_stats)
     search.sweep.left_classes.resize(n_stats * HALF)
     search.sweep.right_classes.resize((MOST_BUCKETS + 2) * n_stats * HALF)
     search.levels.sums.resize((MOST_SUBSET_LEVELS + 2) * n_stats)
@@ -51,7 +53,7 @@ cdef inline int _search_tile(
     cdef Tile* tile = &search.tile
     cdef Runs* runs = &search.runs
     cdef int32_t column
-    cdef int64_t count
+    cdef int64_t count, n_listed
     cdef uint32_t lanes
     cdef int lane
     if is_stopped(problem) or not bucket_tile(problem, region, buckets, tile):
@@ -73,12 +75,13 @@ cdef inline int _search_tile(
         return 0
     lanes = mark_alive(problem, region, buckets, &search.sweep, best.gain - 2 * tolerance(region))
     buckets.alive[0] = 0
+    n_listed = shortlist_rows(problem, region, buckets, tile, lanes) if lanes else 0
     while lanes and not is_stopped(problem):
         lane = lowest_bit(lanes)
         lanes &= lanes - 1
         if runs.used + region.count > runs.capacity:
             search_runs(problem, region, runs, &search.sweep, best)
-        count = collect_survivors(problem, region, buckets, tile, lane, runs.survivors)
+        count = collect_survivors(problem, region, buckets, tile, n_listed, lane, runs.survivors)
         open_lane(region, buckets, lane, runs, count, runs.entries + runs.used)
         runs.used += count
     return 0

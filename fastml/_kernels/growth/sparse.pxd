@@ -18,6 +18,9 @@ from fastml._kernels.growth.runs cimport Entry, Runs, add_run, search_runs
 from fastml._kernels.growth.sweeps cimport Sweep
 from fastml._kernels.simd cimport LANES
 
+cdef enum:
+    MOST_CANCELLED = 64  # a difference this many times smaller than its terms still breaks ties
+
 cdef cppclass SparseColumns:
     vector[int32_t] columns  # those with a stored value in the node, and room for one more
     int32_t n_listed
@@ -25,7 +28,8 @@ cdef cppclass SparseColumns:
     vector[int64_t] ends
     vector[int64_t] turns  # each listed column, below its turn in the draw
     vector[Entry] entries
-    vector[double] sums  # the stats of the node, then of a column's negative and positive rows
+    vector[double] sums  # the stats of the node, then of a column's negatives, positives and zeros
+    vector[int32_t] rows  # for each sample stat: the node's rows, then a column's nonzero ones
 
 
 cdef inline int32_t _list_columns(
@@ -45,9 +49,11 @@ cdef inline int32_t _list_columns(
     cdef int64_t* ends = sparse.ends.data()
     for i in range(sparse.n_listed):
         counts[columns[i]] = 0
-    sparse.sums.assign(3 * region.n_stats, 0)
+    sparse.sums.assign(4 * region.n_stats, 0)
+    sparse.rows.assign(2 * region.n_stats, 0)
     for i in range(region.count):
         add_sample(problem, region, samples, i, sparse.sums.data(), 1)
+        sparse.rows[samples[i].stat] += 1
         for stored in range(
             index_at(problem.cells.row_starts, samples[i].row),
             index_at(problem.cells.row_starts, samples[i].row + 1),
@@ -73,26 +79,59 @@ cdef inline int32_t _list_columns(
     return n_listed
 
 
+cdef inline int32_t _rank_of(
+    const Problem* problem, Candidate candidate, Entry entry
+) noexcept nogil:
+    if candidate.gaps_as and entry.rank == problem.gap_ranks[candidate.column]:
+        return candidate.gaps_as
+    return entry.rank
+
+
+cdef inline void _sum_zeros(
+    const Problem* problem, const Region* region, SparseColumns* sparse, Candidate candidate,
+    const Entry* entries, int32_t count, bint has_zeros,
+) noexcept nogil:
+    """The zeros are what the other rows leave of the node, unless that difference would cancel."""
+    cdef int64_t i, stored = 0, n_stats = region.n_stats
+    cdef int64_t n_sample_stats = max(region.n_classes, 2)
+    cdef const double* node = sparse.sums.data()
+    cdef double* zeros = sparse.sums.data() + 3 * n_stats
+    cdef bint cancels = False, has_rows
+    for i in range(n_stats):
+        has_rows = sparse.rows[n_stats + i] < sparse.rows[i] if i < n_sample_stats else has_zeros
+        zeros[i] = (node[i] - node[n_stats + i] - node[2 * n_stats + i]) * has_rows
+        cancels |= has_rows & (zeros[i] * MOST_CANCELLED < node[i])
+    if not cancels:
+        return
+    for i in range(n_stats):
+        zeros[i] = 0
+    for i in range(region.count):
+        if stored < count and entries[stored].sample == i:
+            stored += 1
+            if _rank_of(problem, candidate, entries[stored - 1]) != problem.zero_rank:
+                continue
+        add_sample(problem, region, samples_of(problem, region), i, zeros, 1)
+
+
 cdef inline int _add_runs(
     const Problem* problem, const Region* region, SparseColumns* sparse, Candidate candidate,
     const Entry* entries, int32_t count, Runs* runs,
 ) except -1 nogil:
     cdef const Sample* samples = samples_of(problem, region)
     cdef int64_t i, n_stats = region.n_stats
-    cdef const double* node = sparse.sums.data()
     cdef double* negative = sparse.sums.data() + n_stats
     cdef double* positive = negative + n_stats
     cdef Entry* room = runs.entries + runs.used
-    cdef int32_t n_negative = 0, n_positive = 0, gap_rank = problem.gap_ranks[candidate.column]
+    cdef int32_t n_negative = 0, n_positive = 0
     cdef double* sides
-    cdef double zeros
+    cdef const double* zeros = positive + n_stats
+    cdef int32_t* nonzero_rows = sparse.rows.data() + n_stats
     cdef Entry entry
-    for i in range(2 * n_stats):
-        negative[i] = 0
+    for i in range(n_stats):
+        negative[i] = positive[i] = nonzero_rows[i] = 0
     for i in range(count):
-        entry = entries[i]
-        if candidate.gaps_as and entry.rank == gap_rank:
-            entry.rank = candidate.gaps_as
+        entry = Entry(_rank_of(problem, candidate, entries[i]), entries[i].sample)
+        nonzero_rows[samples[entry.sample].stat] += entry.rank != problem.zero_rank
         if entry.rank < problem.zero_rank:
             room[n_negative] = entry
             n_negative += 1
@@ -102,17 +141,17 @@ cdef inline int _add_runs(
             room[count - n_positive] = entry
             add_sample(problem, region, samples, entry.sample, positive, 1)
     runs.used += count
-    cdef bint has_zeros = n_negative + n_positive < region.count
+    _sum_zeros(
+        problem, region, sparse, candidate, entries, count, n_negative + n_positive < region.count
+    )
     if n_negative:
         sides = add_run(region, runs, candidate, room, n_negative)
         for i in range(n_stats):
-            zeros = max(node[i] - negative[i] - positive[i], 0) * has_zeros
-            sides[i], sides[n_stats + i] = 0, zeros + positive[i]
+            sides[i], sides[n_stats + i] = 0, zeros[i] + positive[i]
     if n_positive:
         sides = add_run(region, runs, candidate, room + count - n_positive, n_positive)
         for i in range(n_stats):
-            zeros = max(node[i] - negative[i] - positive[i], 0) * has_zeros
-            sides[i], sides[n_stats + i] = negative[i] + zeros, 0
+            sides[i], sides[n_stats + i] = negative[i] + zeros[i], 0
     return 0
 
 

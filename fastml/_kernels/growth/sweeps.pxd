@@ -49,7 +49,7 @@ cdef inline vd _score_scalar(
 ) noexcept nogil:
     cdef int64_t width = buckets.width, stride = buckets.stride, at
     cdef int64_t edge, last = buckets.n_buckets - 1
-    cdef const double* sums = buckets.sums.const_data() + lane + last * stride
+    cdef const double* sums = buckets.sums + lane + last * stride
     cdef vd down = dsplat(region.pull[BELOW]), up = dsplat(region.pull[ABOVE])
     cdef vd weight = dsplat(0), centred = dsplat(0), best = dsplat(-INFINITY), other, gain
     for edge in range(last - 1, -1, -1):
@@ -77,7 +77,7 @@ cdef inline uint32_t _bound_scalar(
     const Region* region, Buckets* buckets, Sweep* sweep, int lane, double floor, bint is_regressor
 ) noexcept nogil:
     cdef int64_t width = buckets.width, at = lane, bucket
-    cdef const double* sums = buckets.sums.const_data() + lane
+    cdef const double* sums = buckets.sums + lane
     cdef vd down = dsplat(region.pull[BELOW]), up = dsplat(region.pull[ABOVE])
     cdef vd low_heft = dsplat(region.heft[BELOW]), high_heft = dsplat(region.heft[ABOVE])
     cdef vd weight = dsplat(0), centred = dsplat(0), needed = dsplat(floor), tiny = dsplat(5e-324)
@@ -137,7 +137,7 @@ cdef inline vd _score_classes(
 ) noexcept nogil:
     cdef int64_t width = buckets.width, stride = buckets.stride, at
     cdef int64_t edge, last = buckets.n_buckets - 1
-    cdef const double* sums = buckets.sums.const_data() + lane + last * stride
+    cdef const double* sums = buckets.sums + lane + last * stride
     cdef int n_classes = region.n_classes
     cdef double* classes = sweep.left_classes.data()
     cdef vd weight, cost, gain, best = dsplat(-INFINITY)
@@ -165,7 +165,7 @@ cdef inline uint32_t _bound_classes(
 ) noexcept nogil:
     cdef int64_t width = buckets.width, stride = buckets.stride, at = lane, bucket, k
     cdef int64_t n_classes = region.n_classes, last = buckets.n_buckets - 1
-    cdef const double* sums = buckets.sums.const_data() + lane + last * stride
+    cdef const double* sums = buckets.sums + lane + last * stride
     cdef double* left = sweep.left_classes.data()
     cdef double* right = sweep.right_classes.data() + last * n_classes * HALF
     cdef vd zero = dsplat(0), weight = zero, left_cost = zero, right_cost, right_weight, added
@@ -219,7 +219,7 @@ cdef inline vd _forbid_small_leaves(
 ) noexcept nogil:
     """Strike out the edges that leave a side too few rows or too little weight."""
     cdef const double* counts = (
-        buckets.sums.const_data() + (region.n_stats - 1) * buckets.width + lane
+        buckets.sums + (region.n_stats - 1) * buckets.width + lane
     )
     cdef vd count = dsplat(0), best = dsplat(-INFINITY), gain, right, lighter
     cdef vd fewest = dsplat(problem.min_samples_leaf), lightest = dsplat(problem.min_weight_leaf)
