@@ -128,7 +128,7 @@ cdef class Walker:
     def __cinit__(
         self, trees, const uint8_t[::1] kinds, const int32_t[::1] level_starts, int64_t n_classes
     ):
-        """Each tree is (nodes, leaf_classes, leaf_shares, level_ranks). A regressor has 0 classes."""
+        """Each tree is (nodes, leaf_classes, leaf_shares, level_ranks); 0 classes: a regressor."""
         cdef const uint64_t[:, ::1] words
         cdef const int32_t[::1] classes, levels
         cdef const double[::1] shares
@@ -201,7 +201,9 @@ cdef class Walker:
                         block.found = _survey(<double*>rows, block.n_rows * n_columns)
                         _descend_block(self, <double*>rows, &block, stop)
                 elif cells.is_sparse:
-                    block.found = _scatter(&cells, start, block.n_rows, n_columns, copy.data(), True)
+                    block.found = _scatter(
+                        &cells, start, block.n_rows, n_columns, copy.data(), True
+                    )
                     _descend_block(self, copy.data(), &block, stop)
                     _scatter(&cells, start, block.n_rows, n_columns, copy.data(), False)
                 else:

@@ -9,16 +9,14 @@ Work space is 32 bytes a row, 8 more for a regressor, and up to 20 for each thre
 """
 
 from libc.math cimport frexp, ldexp
-from libc.stdint cimport (
-    INT64_MAX, UINT32_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t,
-)
+from libc.stdint cimport INT64_MAX, UINT32_MAX, int32_t, int64_t, uint8_t, uint64_t
 from libcpp.memory cimport unique_ptr
 from libcpp.pair cimport pair
 from libcpp.vector cimport vector
 
 from fastml._kernels.cells cimport Cells, borrow_table
 from fastml._kernels.growth.draws cimport Deck, shuffle
-from fastml._kernels.growth.pieces cimport Piece, Record, Share, Worker
+from fastml._kernels.growth.pieces cimport Record, Share, Worker
 from fastml._kernels.growth.problem cimport (
     ENTROPY, GINI, MOST_SUBSET_LEVELS, SQUARED_ERROR, Problem, Region, Sample,
 )
@@ -227,7 +225,8 @@ cdef class Grower:
                     if n_shares and not record.node.right and record.node.payload.pair.second:
                         record.node.payload.pair.first += n_shares
                     nodes[node], impurity[node] = record.node, record.impurity
-                    leaf_weights[leaf], leaf_counts[leaf] = record.weight * weight_unit, record.count
+                    leaf_weights[leaf] = record.weight * weight_unit
+                    leaf_counts[leaf] = record.count
                     node += 1
                     leaf += not record.node.right
                 for share in task.piece.shares:

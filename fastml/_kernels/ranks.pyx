@@ -186,7 +186,7 @@ cdef class ColumnRanker:
 
 
 def interleave(list columns, any_rank[:, ::1] table, Py_ssize_t start, Py_ssize_t stop):
-    """Copy rows `start` to `stop` of each uint16 column into the table; None leaves one as it is."""
+    """Copy rows `start` to `stop` of each uint16 column into the table, skipping any None."""
     cdef vector[pair[Py_ssize_t, Column]] sources
     cdef Py_ssize_t j, i, end, n_columns = table.shape[1]
     cdef const uint16_t* source

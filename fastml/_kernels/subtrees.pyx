@@ -1,4 +1,4 @@
-"""Sums, depths and weakest links over a tree in preorder, given each node's offset to its right child."""
+"""Sums, depths and weakest links of a tree in preorder, given the offsets of right children."""
 
 from libc.stdint cimport int32_t, int64_t
 from libcpp.pair cimport pair
@@ -52,7 +52,8 @@ cdef inline void _total(
 ) noexcept nogil:
     cdef int64_t left = node + 1
     n_splits[node] = 1 + n_splits[left] + n_splits[right]
-    savings[node] = max(risks[node] - risks[left] - risks[right], 0) + savings[left] + savings[right]
+    cdef double gain = max(risks[node] - risks[left] - risks[right], 0)
+    savings[node] = gain + savings[left] + savings[right]
 
 
 def cut_weakest_links(
@@ -61,8 +62,8 @@ def cut_weakest_links(
     """Minimal cost-complexity pruning (Breiman et al. 1984), as far as `most_alpha`.
 
     A split's alpha is the risk that its subtree saves, for each split in it. Returns the nodes cut
-    in order, their alphas, and the risk that each cut adds. A cut only raises its ancestors' alphas,
-    so their places in the queue are mended when they come up: O(nodes * (depth + log nodes)).
+    in order, their alphas, and the risk that each cut adds. A cut only raises its ancestors'
+    alphas, so their places in the queue are mended as they come up: O(nodes * (depth + log nodes)).
     """
     cdef Py_ssize_t n_nodes = right.shape[0], node, above
     cdef vector[double] savings = vector[double](n_nodes), alphas, costs

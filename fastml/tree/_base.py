@@ -24,7 +24,6 @@ from fastml._core.random import RandomState
 from fastml._core.schema import Schema
 from fastml._core.table import Table, read_table
 from fastml._core.targets import encode_labels, read_targets
-from fastml._core.values import quote
 from fastml._core.weights import Weights, class_weights, read_weights
 from fastml.tree._descent import Descent
 from fastml.tree._growing import Settings

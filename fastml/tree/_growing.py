@@ -91,7 +91,7 @@ class Training:
         return job.map(lambda grower: self._finish(grower, level_ranks), [grower])[0]
 
     def grow_alone(self, weights: Weights | None, seed: int, *, are_drawn: bool) -> Tree:
-        """Grow one tree on this thread, in a task of the job. Weights may be a bootstrap's counts."""
+        """Grow one tree in a task of the job. `are_drawn` weights are a bootstrap's counts."""
         level_ranks = _joined([self._rank_levels(j, weights, are_drawn) for j in self._reordered])
         try:
             grower = self._idle_growers.pop()

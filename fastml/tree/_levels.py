@@ -7,6 +7,8 @@ targets. A level moves only if its own mean is more signal than noise, and then 
 mean; the others stay in the middle, in order of their codes.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -38,7 +40,7 @@ def level_starts(schema: Schema) -> NDArray[np.int32]:
 def rank_levels(
     codes: NDArray[np.floating],
     n_levels: int,
-    targets: NDArray[np.int32] | Floats,
+    targets: NDArray[Any],
     weights: Floats | None,
     are_repeats: bool,
 ) -> NDArray[np.int32]:
@@ -112,5 +114,5 @@ def _shrunken_means(
     return np.where(reliability >= _LEAST_RELIABILITY, np.round(reliability * offsets, 12), 0)
 
 
-def _ratio(top: Floats, bottom: Floats) -> Floats:
+def _ratio(top: NDArray[Any], bottom: NDArray[Any]) -> Floats:
     return np.divide(top, bottom, out=np.zeros(len(top)), where=bottom > 0)

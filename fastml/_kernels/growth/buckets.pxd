@@ -24,7 +24,7 @@ cdef enum:
     MOST_PLACED = 48  # rows; beyond this the comparisons cost more than opening coarse buckets
     MOST_BUCKETS = 256  # two classes then fill the L1 cache
     FEWEST_BUCKETS = 16
-    ROWS_A_BUCKET = 4  # at least, on average: fewer makes the sweep dearer than the openings
+    ROWS_A_BUCKET = 8  # at least, on average: fewer makes the sweep dearer than the openings
 
 cdef struct Candidate:  # a column, and where its missing values sort
     int32_t column
@@ -58,9 +58,9 @@ cdef inline int reserve(Buckets* buckets, int64_t n_stats) except -1 nogil:
     return 0
 
 
-cdef inline int bucket_bits(int64_t n_rows, int n_stats) noexcept nogil:
-    """How finely to bucket so many rows. Many classes make a bucket dearer to sweep."""
-    cdef int64_t wanted = n_rows // (ROWS_A_BUCKET if n_stats <= 4 else 2 * ROWS_A_BUCKET)
+cdef inline int bucket_bits(int64_t n_rows) noexcept nogil:
+    """How finely to bucket so many rows."""
+    cdef int64_t wanted = n_rows // ROWS_A_BUCKET
     return bit_length(min(max(wanted, FEWEST_BUCKETS), MOST_BUCKETS)) - 1
 
 

@@ -14,11 +14,11 @@ cdef inline Split no_split() noexcept nogil:
     return Split(-DBL_MAX, -1, UINT32_MAX, 0, False, 0, 0)
 
 
-cdef inline void offer(Split* best, const Split* split, double tolerance) noexcept nogil:
+cdef inline void offer(Split* best, const Split* split, double margin) noexcept nogil:
     cdef double top = max(best.gain, split.gain)
-    if split.column < 0 or split.gain < top - tolerance:
+    if split.column < 0 or split.gain < top - margin:
         return
-    if best.gain < top - tolerance or split.priority < best.priority or (
+    if best.gain < top - margin or split.priority < best.priority or (
         split.priority == best.priority
         and 2 * (split.rank - best.rank) + split.gaps_left - best.gaps_left < 0
     ):

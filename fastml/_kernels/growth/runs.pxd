@@ -132,16 +132,17 @@ cdef inline void _bucket_short(Runs* runs, const Run* batch) noexcept nogil:
     place(buckets, runs.ranks, longest, 1)
 
 
-cdef inline void _bucket_long(const Region* region, Runs* runs, const Run* batch) noexcept nogil:
+cdef inline void _bucket_long(Runs* runs, const Run* batch) noexcept nogil:
     cdef Buckets* buckets = &runs.buckets
     cdef int32_t low, high
     cdef int lane, i
     for lane in range(buckets.n_lanes):
         low, high = INT32_MAX, 0
         for i in range(batch[lane].count):
-            low, high = min(low, batch[lane].entries[i].rank), max(high, batch[lane].entries[i].rank)
+            low = min(low, batch[lane].entries[i].rank)
+            high = max(high, batch[lane].entries[i].rank)
         # Bucket 0, which holds one rank alone, stands for everything to the left.
-        cover(buckets, lane, low - 1, high, bucket_bits(batch[lane].count, region.n_stats))
+        cover(buckets, lane, low - 1, high, bucket_bits(batch[lane].count))
 
 
 cdef inline void _fill(
@@ -197,7 +198,7 @@ cdef inline int search_runs(
         if waiting == &runs.short_runs:
             _bucket_short(runs, batch)
         else:
-            _bucket_long(region, runs, batch)
+            _bucket_long(runs, batch)
         buckets.n_buckets += 1
         clear(buckets, region)
         for lane in range(buckets.n_lanes):

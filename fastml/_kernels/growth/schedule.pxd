@@ -87,7 +87,9 @@ cdef inline int _split(
 ) except -1 nogil:
     cdef Region left, right
     hold.unlock()
-    add_split(problem, &task.region, &task.parts[0], NULL, &worker.tally, &task.piece, &left, &right)
+    add_split(
+        problem, &task.region, &task.parts[0], NULL, &worker.tally, &task.piece, &left, &right
+    )
     set_thresholds(problem, &task.piece)
     hold.lock()
     task.left = add_task(problem, schedule, &left)
@@ -147,8 +149,10 @@ cdef inline int _choose_next(
     return 0
 
 
-cdef inline int run_tasks(const Problem* problem, Schedule* schedule, Worker* worker) except -1 nogil:
-    """Work until the tree is grown. However this ends, the caller must then `dismiss` the others."""
+cdef inline int run_tasks(
+    const Problem* problem, Schedule* schedule, Worker* worker
+) except -1 nogil:
+    """Work until the tree is grown. However this ends, the caller must `dismiss` the others."""
     cdef unique_lock[mutex] hold = unique_lock[mutex](schedule.lock)
     cdef Task* task
     cdef bint is_done

@@ -173,9 +173,10 @@ cdef inline uint32_t _bound_classes(
     cdef uint32_t alive, any_alive = 0
     _zero(left, n_classes)
     _zero(right, n_classes)
-    for bucket in range(last):
+    for _ in range(last):
         for k in range(n_classes):
-            dstore(right + (k - n_classes) * HALF, dload(right + k * HALF) + dload(sums + k * width))
+            part = dload(right + k * HALF) + dload(sums + k * width)
+            dstore(right + (k - n_classes) * HALF, part)
         right -= n_classes * HALF
         sums -= stride
     dstore(sweep.right_weights + lane + last * LANES, zero)
@@ -264,7 +265,7 @@ cdef inline void score_edges(
 cdef inline uint32_t mark_alive(
     const Problem* problem, const Region* region, Buckets* buckets, Sweep* sweep, double floor
 ) noexcept nogil:
-    """After `score_edges`, mark the buckets that could hide a gain of `floor`; return their lanes."""
+    """After `score_edges`, mark buckets that could hide a gain of `floor`; return their lanes."""
     cdef uint32_t lanes = 0
     cdef int half, lane, bucket
     for bucket in range(buckets.n_buckets):

@@ -70,10 +70,11 @@ cdef inline void _gather_scattered(
         offsets[lane] = <int64_t>buckets.candidates[lane].column * problem.rank_size
         nearest, farthest = min(nearest, offsets[lane]), max(farthest, offsets[lane])
     for i in range(count):
-        row = table + samples[i + AHEAD].row * row_size
-        prefetch(row + nearest)
-        prefetch(row + (nearest + farthest >> 1))
-        prefetch(row + farthest)
+        if count >= STREAMED_ROWS:  # a smaller node's rows are still in cache from its parent
+            row = table + samples[i + AHEAD].row * row_size
+            prefetch(row + nearest)
+            prefetch(row + (nearest + farthest >> 1))
+            prefetch(row + farthest)
         row = table + samples[i].row * row_size
         for lane in range(LANES):  # a constant trip count unrolls
             if lane == n_lanes:
@@ -85,7 +86,9 @@ cdef inline bint _is_altered(const Problem* problem, Candidate candidate) noexce
     return candidate.gaps_as or problem.kinds[candidate.column] == REORDERED
 
 
-cdef inline int32_t _alter(const Problem* problem, Candidate candidate, int32_t rank) noexcept nogil:
+cdef inline int32_t _alter(
+    const Problem* problem, Candidate candidate, int32_t rank
+) noexcept nogil:
     """A rank of the table as the candidate sees it."""
     if problem.kinds[candidate.column] == REORDERED:
         rank = problem.level_ranks[problem.level_starts[candidate.column] + rank - 1]
@@ -180,7 +183,7 @@ cdef inline void _fill(
 cdef inline void _cover_lanes(
     const Problem* problem, const Region* region, Buckets* buckets, const Tile* tile, bint is_whole
 ) noexcept nogil:
-    cdef int lane, bits = bucket_bits(region.count, region.n_stats)
+    cdef int lane, bits = bucket_bits(region.count)
     cdef int32_t column
     for lane in range(buckets.n_lanes):
         column = buckets.candidates[lane].column
@@ -263,11 +266,11 @@ cdef inline int64_t collect_survivors(
     cdef Candidate candidate = buckets.candidates[lane]
     cdef const uint8_t* column = problem.ranks + <int64_t>candidate.column * problem.rank_size
     cdef int32_t rank, low = buckets.low[lane], shift = buckets.shift[lane]
-    cdef int64_t i, place, count = 0, row_size = problem.row_size
+    cdef int64_t i, listed, count = 0, row_size = problem.row_size
     cdef uint32_t mask = problem.rank_mask
     cdef bint is_altered = _is_altered(problem, candidate), is_kept = region.count <= KEPT_ROWS
-    for place in range(n_listed):
-        i = tile.shortlist[place]
+    for listed in range(n_listed):
+        i = tile.shortlist[listed]
         if is_kept:
             rank = tile.ranks[i * LANES + lane]
         else:
