@@ -67,3 +67,12 @@ def with_unseen_as_levels(table: Table) -> Table:
         data[index] = np.where(np.isnan(codes), data[index], codes + len(column.levels))
         widened[index] = replace(column, levels=np.concatenate([column.levels, extra.levels]))
     return Table(table.schema.with_columns(widened), data, table.n_rows)
+
+
+def with_booleans_as_numbers(table: Table) -> Table:
+    """Return the table with 0 and 1 in its boolean columns."""
+    schema = table.schema
+    others = {j: column for j, column in schema.special.items() if column.kind != "boolean"}
+    if len(others) == len(schema.special):
+        return table
+    return Schema(schema.n_columns, schema.labels, others).read(table)

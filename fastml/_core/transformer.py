@@ -14,7 +14,6 @@ from fastml._core.estimator import Estimator, fitting
 from fastml._core.output import in_sparse_style, is_sparse, to_array, to_frame
 from fastml._core.parameters import Choice
 from fastml._core.reshape import as_table, new_table, with_unseen_as_levels
-from fastml._core.schema import Schema
 from fastml._core.table import Table
 from fastml._core.values import Array, object_array, quote
 from fastml._core.weights import Weights, read_weights
@@ -176,12 +175,3 @@ class TableTransformer(Transformer):
                 values.shape != (self.n_features_in_,) or values.dtype.kind not in "fO"
             ):
                 raise ValueError(f"This {type(self).__name__} is damaged: see {name}.")
-
-
-def with_booleans_as_numbers(table: Table) -> Table:
-    """Return the table with 0 and 1 in its boolean columns."""
-    schema = table.schema
-    others = {j: column for j, column in schema.special.items() if column.kind != "boolean"}
-    if len(others) == len(schema.special):
-        return table
-    return Schema(schema.n_columns, schema.labels, others).read(table)

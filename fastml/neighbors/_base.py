@@ -8,6 +8,7 @@ import numpy as np
 from fastml._core.estimator import Estimator, Traits
 from fastml._core.features import STANDARDIZE, Features
 from fastml._core.parameters import CATEGORICAL_FEATURES, N_JOBS, Choice, Instance, Integer
+from fastml._core.reshape import with_booleans_as_numbers
 from fastml._core.table import Table
 from fastml._core.values import Array
 from fastml.metrics._space import CATEGORICAL_METRICS, METRIC, POWER, Space, coded_matrix
@@ -102,6 +103,10 @@ class Neighbors(Estimator):
     def _fit_index(self, table: Table, weights: Floats | None) -> None:
         """Index the rows of positive weight, and keep the others only as queries."""
         self._features = None
+        if self.metric in ("jaccard", "cosine", "correlation"):
+            # An indicator of False would count what two rows both lack as something in common.
+            table = with_booleans_as_numbers(table)
+            self._adopt_schema(table.schema)
         if self.metric not in (*CATEGORICAL_METRICS, "precomputed"):
             table.require_finite(allow_missing=False)
             standardize = self.metric != "jaccard" and self.standardize

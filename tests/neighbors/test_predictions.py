@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.spatial.distance import cdist
 from sklearn import neighbors
 from sklearn.model_selection import cross_val_predict
 
@@ -94,3 +95,14 @@ def test_the_textbooks_stock_market_values(data_folder):
     assert_array_equal(confusion, expected["confusion_test_k1"]["published"])
     accuracy = KNeighborsClassifier(3).fit(X, train.Direction).score(X_test, test.Direction)
     assert accuracy == pytest.approx(expected["accuracy_k3"]["published"], abs=1e-10)
+
+
+@pytest.mark.parametrize("metric", ["jaccard", "cosine", "correlation"])
+def test_what_two_rows_of_booleans_both_lack_is_nothing_in_common(metric):
+    baskets = np.random.default_rng(0).permuted(
+        np.arange(9) < np.arange(30)[:, None] % 4 + 1, axis=1
+    )
+    frame = pd.DataFrame(baskets).add_prefix("item ")
+    model = KNeighborsRegressor(20, metric=metric).fit(frame[:20], range(20))
+    expected = np.sort(cdist(baskets[20:], baskets[:20], metric))
+    assert_allclose(model.kneighbors(frame[20:])[0], expected, atol=1e-12)
