@@ -67,7 +67,7 @@ class Estimator:
         params = {name: getattr(self, name) for name in self._defaults()}
         if deep:
             for name, value in list(params.items()):
-                if _has_params(value):
+                if has_params(value):
                     params |= {f"{name}__{key}": v for key, v in value.get_params().items()}
         return params
 
@@ -77,7 +77,7 @@ class Estimator:
         nested: dict[str, dict[str, Any]] = {}
         for key, value in params.items():
             name, separator, inner_key = key.partition("__")
-            if name not in own or (separator and not _has_params(params.get(name, own[name]))):
+            if name not in own or (separator and not has_params(params.get(name, own[name]))):
                 raise InvalidParameterError(
                     f"Invalid parameter {key!r} for {type(self).__name__}, "
                     f"whose parameters are {', '.join(sorted(own))}."
@@ -289,7 +289,7 @@ def clone(estimator: _Value, *, safe: bool = True) -> _Value:
         twin = type(given)(clone(value, safe=safe) for value in given)
     elif hasattr(given, "__sklearn_clone__") and not isinstance(given, type):
         twin = given.__sklearn_clone__()
-    elif _has_params(given):
+    elif has_params(given):
         twin = _from_params(given)
     elif safe:
         raise TypeError(f"Cannot clone {given!r}: it is not an instance with a get_params method.")
@@ -302,5 +302,6 @@ def _from_params(estimator: Any) -> Any:
     return type(estimator)(**clone(estimator.get_params(deep=False), safe=False))
 
 
-def _has_params(value: Any) -> bool:
+def has_params(value: Any) -> bool:
+    """Say whether this is an estimator, and not the class of one."""
     return hasattr(value, "get_params") and not isinstance(value, type)

@@ -99,7 +99,8 @@ def count_rows(X: Any) -> int:
         (len(X),) if hasattr(X, "__len__") else np.asarray(X).shape
     )
     if not shape:
-        raise TypeError(f"Expected an array, a list or a data frame; got {type(X).__name__}.")
+        hint = " Collect it first." if hasattr(X, "collect") else ""
+        raise TypeError(f"Expected an array, a list or a data frame; got {type(X).__name__}.{hint}")
     return int(shape[0])
 
 

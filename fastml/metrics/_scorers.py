@@ -16,7 +16,7 @@ from fastml._core.values import Array, quote
 from fastml.metrics import _curves, _labels, _probabilities, _rates, _regression
 from fastml.metrics._inputs import find_positive
 
-_METHOD = Choice("predict", "predict_proba", "predict_log_proba", "decision_function")
+METHOD = Choice("predict", "predict_proba", "predict_log_proba", "decision_function")
 _RANKING_METHODS = ("decision_function", "predict_proba")
 
 
@@ -111,7 +111,7 @@ def make_scorer(
         raise TypeError(f"score_func must be a metric(y_true, y_pred); got {score_func!r}.")
     methods = (response_method,) if isinstance(response_method, str) else tuple(response_method)
     for method in methods:
-        _METHOD.check("response_method", method)
+        METHOD.check("response_method", method)
     return Scorer(score_func, methods, 1 if greater_is_better else -1, kwargs)
 
 

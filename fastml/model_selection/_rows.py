@@ -8,7 +8,7 @@ from itertools import chain
 from typing import Any, NamedTuple, Self, TypeVar
 
 from fastml._core.errors import warn
-from fastml._core.estimator import clone
+from fastml._core.estimator import clone, has_params
 from fastml._core.interop import (
     count_rows,
     estimator_type,
@@ -101,6 +101,8 @@ class Splits(NamedTuple):
     @classmethod
     def of(cls, cv: Any, model: Any, rows: Rows) -> "Splits":
         """Split the rows as a `cv=` argument says."""
+        if isinstance(model, type):
+            raise TypeError(f"The estimator must be an instance, such as {model.__name__}().")
         splitter = check_cv(cv, rows.y, classifier=estimator_type(model) == "classifier")
         groups = None if _ignores_groups(splitter) else rows.groups
         if groups is not rows.groups and not uses_groups(model):
@@ -162,11 +164,11 @@ def is_pairwise(model: Any) -> bool:
     """Say whether the model takes a kernel or distance for each pair of rows."""
     if steps := getattr(model, "steps", None):  # Later steps get what the first one makes.
         return is_pairwise(next((step for _, step in steps if hasattr(step, "fit")), None))
-    params = model.get_params() if hasattr(model, "get_params") else {}
+    params = model.get_params() if has_params(model) else {}
     return any(
         value == "precomputed" and name.endswith(("kernel", "metric"))
         if isinstance(value, str)
-        else hasattr(value, "fit") and is_pairwise(value)
+        else is_pairwise(value)
         for name, value in params.items()
         if "__" not in name
     )

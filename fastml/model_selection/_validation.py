@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastml._core.parameters import Choice
 from fastml._core.random import RandomState
 from fastml._core.scores import Floats
 from fastml._core.values import Array
 from fastml.metrics._inputs import positions
-from fastml.metrics._scorers import check_scoring, read_scorers
+from fastml.metrics._scorers import METHOD, check_scoring, read_scorers
 from fastml.model_selection._draws import Bootstrap
 from fastml.model_selection._folds import LeaveOneOut
 from fastml.model_selection._paths import has_hook
@@ -20,7 +19,6 @@ from fastml.model_selection._rows import Rows, Splits
 from fastml.model_selection._splitter import Split
 from fastml.model_selection._trials import Contest
 
-_METHOD = Choice("predict", "predict_proba", "predict_log_proba", "decision_function")
 # The share of the rows that a bootstrap draws at least once, rounded as by Efron (1983).
 _DRAWN_SHARE = 0.632
 
@@ -174,7 +172,7 @@ def cross_val_predict(
     "predict_log_proba" or "decision_function". A class that a model never saw has probability 0.
     For the rest, see `cross_validate`.
     """
-    _METHOD.check("method", method)
+    METHOD.check("method", method)
     rows = Rows.read(X, y, sample_weight, groups, params)
     splits = Splits.of(cv, estimator, rows)
     rows = rows.encoded_for([estimator], n_jobs)

@@ -1,6 +1,7 @@
 import threading
 
 import numpy as np
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import model_selection as theirs
@@ -236,3 +237,10 @@ def test_a_pipeline_that_computes_its_own_distances_takes_plain_rows():
     model = make_pipeline(KNeighborsTransformer(), KNeighborsClassifier(3, metric="precomputed"))
     expected = theirs.cross_val_score(model, X, LABELS)
     assert_allclose(ours.cross_val_score(model, X, LABELS), expected)
+
+
+def test_a_class_and_a_lazy_frame_are_refused_with_the_remedy():
+    with pytest.raises(TypeError, match=r"an instance, such as DecisionTreeClassifier\(\)"):
+        ours.cross_val_score(DecisionTreeClassifier, X, LABELS)
+    with pytest.raises(TypeError, match="Collect it first"):
+        ours.cross_val_score(TREE, pl.LazyFrame(X), LABELS)
