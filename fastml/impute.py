@@ -205,6 +205,10 @@ class SimpleImputer(TableTransformer):
         return "missing_value" if str in map(type, column.levels) else 0
 
     @property
+    def _expects_numbers(self) -> bool:
+        return self.strategy not in ("most_frequent", "constant")
+
+    @property
     def _kept(self) -> Array:
         return np.flatnonzero(self._is_kept)
 

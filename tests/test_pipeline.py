@@ -255,3 +255,11 @@ def test_weights_do_not_let_a_target_encoder_show_each_row_its_own_target(contai
     part = make_pipeline(encoder) if nested else encoder
     found = make_column_transformer((part, [0])).fit_transform(ids, y, container(COUNTS + 1))
     assert_allclose(found, encoder.fit_transform(ids, y))
+
+
+@pytest.mark.parametrize("step", [StandardScaler(), SimpleImputer(), PolynomialFeatures()])
+@pytest.mark.parametrize("model", [linear_model.Ridge(), DecisionTreeRegressor()])
+def test_numbers_in_text_never_slip_past_a_numeric_step(step, model):
+    frame = pd.DataFrame({"price": ["100.5", "200", "300.5", "300.5"]})
+    with pytest.raises(ValueError, match="'price' is text, but holds mostly numbers"):
+        make_pipeline(step, model).fit(frame, [1, 2, 3, 4])

@@ -37,7 +37,7 @@ class Column:
 
     Levels are Python strings, numbers or booleans. A column of kind "empty" had no values.
     `doubt` says why text seems not to be meant as categories. Transformers pass it on, and the
-    model that gets the column raises it.
+    step that would learn from the column raises it.
     """
 
     name: str

@@ -1,7 +1,7 @@
 """The columns that a model was fitted on, and how a table is read against them."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from typing import Any, TypeVar, get_args
 
 import numpy as np
@@ -96,6 +96,12 @@ class Schema:
         if all(self.special.get(index) is column for index, column in columns.items()):
             return self
         return Schema(self.n_columns, self.labels, self.special | columns)
+
+    def refuse_doubtful_text(self, declared: Container[int] = ()) -> None:
+        """Raise for text that seems not to be meant as categories, unless it is `declared` so."""
+        for index, column in self.special.items():
+            if column.doubt and index not in declared:
+                raise ValueError(column.doubt)
 
     def read(self, X: Any, n_jobs: int | None = None, *, warn_unseen: bool = True) -> Table:
         """Encode X as in fit, matching columns by name and categories by value."""
@@ -211,9 +217,8 @@ def learn_table(X: Any, categorical_features: Any, n_jobs: int | None, lenient: 
     numeric = Schema(source.n_columns, source.labels, {})
     declared = declared_positions(categorical_features, numeric)
     table = X if isinstance(X, Table) else _learn_source(source, numeric, declared, n_jobs)
-    for index, column in table.schema.special.items():
-        if column.doubt and not lenient and index not in declared:
-            raise ValueError(column.doubt)
+    if not lenient:
+        table.schema.refuse_doubtful_text(declared)
     if table is X and not all(X.schema.columns[j].is_categorical for j in declared):
         return _learn_source(source, numeric, declared, n_jobs)
     return table

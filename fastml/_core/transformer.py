@@ -123,6 +123,11 @@ class TableTransformer(Transformer):
         """
         raise NotImplementedError
 
+    @property
+    def _expects_numbers(self) -> bool:
+        """Whether a caller means the columns to be treated as numbers, where they can be."""
+        return False
+
     def _read_training(self, X: Any) -> Table:
         return as_table(X)
 
@@ -147,6 +152,9 @@ class TableTransformer(Transformer):
     def _transform(self, X: Any, encoded: bool, table: Table | None = None) -> Any:
         """Transform X, or `table` if that encodes it. If `encoded`, the result may be a table."""
         table = self._read_table(X if table is None else table)
+        if self._expects_numbers and not encoded:
+            # A foreign model would parse numbers in text, unaware that this step passed them over.
+            self.schema_.refuse_doubtful_text()
         encoded = encoded and self._output == "default"
         matrix, special = self._apply(table, np.float64 if encoded else self._output_dtype(X))
         if not (encoded or special):

@@ -14,7 +14,7 @@ from fastml._core.estimator import Traits
 from fastml._core.memory import require_memory
 from fastml._core.parameters import Boolean, Choice, Integer, Satisfies
 from fastml._core.reshape import with_booleans_as_numbers
-from fastml._core.table import Table
+from fastml._core.table import Table, read_table
 from fastml._core.transformer import TableTransformer
 from fastml._core.values import Array
 from fastml._core.weights import Weights
@@ -99,7 +99,7 @@ class PolynomialFeatures(TableTransformer):
         return not self._indicators.shares
 
     def _read_training(self, X: Any) -> Table:
-        return with_booleans_as_numbers(super()._read_training(X))
+        return with_booleans_as_numbers(read_table(X))  # Doubtful text would become indicators.
 
     def _read_table(self, X: Any) -> Table:
         self._check_fitted()

@@ -74,6 +74,10 @@ class Scaler(TableTransformer):
     def _backward(self) -> Recipe:
         raise NotImplementedError
 
+    @property
+    def _expects_numbers(self) -> bool:
+        return True
+
     def _read_training(self, X: Any) -> Table:
         return with_booleans_as_numbers(super()._read_training(X))
 
