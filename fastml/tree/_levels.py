@@ -115,4 +115,4 @@ def _shrunken_means(
 
 
 def _ratio(top: NDArray[Any], bottom: NDArray[Any]) -> Floats:
-    return np.divide(top, bottom, out=np.zeros(len(top)), where=bottom > 0)
+    return np.asarray(np.divide(top, bottom, out=np.zeros(len(top)), where=bottom > 0))
