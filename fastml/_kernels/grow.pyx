@@ -95,7 +95,7 @@ cdef class Grower:
         cdef double[::1] distances = np.empty(1 if n_classes else self.n_rows)
         self.borrowed = (data, ranks, kinds, level_starts, targets, samples, distances)
         borrow_table(data, &self.cells)
-        problem.cells, problem.n_columns = &self.cells, len(kinds)
+        problem.cells, problem.n_rows, problem.n_columns = &self.cells, self.n_rows, len(kinds)
         problem.ranks, problem.rank_size = &rank_bytes[0], ranks.padded.itemsize
         problem.rank_mask = UINT32_MAX >> 32 - 8 * problem.rank_size
         problem.row_size = <int64_t>problem.n_columns * problem.rank_size

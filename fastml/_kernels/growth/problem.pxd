@@ -34,7 +34,7 @@ cdef struct Problem:
     int rank_size
     uint32_t rank_mask
     int64_t row_size
-    int32_t n_columns
+    int32_t n_rows, n_columns
     int32_t zero_rank  # of a sparse table's implicit zeros
     const int32_t* gap_ranks  # for each column, the rank of NaN: the highest
     const uint8_t* kinds  # for each column, THRESHOLD, SUBSET or REORDERED

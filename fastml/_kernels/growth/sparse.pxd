@@ -1,20 +1,20 @@
 """Search the columns of a sparse table, in time that follows a node's stored values.
 
-The node's stored values are sorted by column. A column's negative values then make one run and its
-positive values another, and the zeros, which are never listed, join the sums beside those runs.
+A column's negative values make one run and its positive values another. The zeros, which are never
+listed, join the sums beside those runs.
 """
 
 from libc.stdint cimport int32_t, int64_t
 from libcpp.algorithm cimport nth_element
 from libcpp.vector cimport vector
 
-from fastml._kernels.cells cimport index_at
 from fastml._kernels.growth.buckets cimport Candidate, add_sample
-from fastml._kernels.growth.draws cimport Draw, inverse_step, start_draw, turn_of
-from fastml._kernels.growth.problem cimport (
-    Problem, Region, Sample, Split, is_stopped, samples_of, stored_rank,
-)
+from fastml._kernels.growth.draws cimport Draw, inverse_step, next_column, start_draw, turn_of
+from fastml._kernels.growth.problem cimport Problem, Region, Sample, Split, is_stopped, samples_of
 from fastml._kernels.growth.runs cimport Entry, Runs, add_run, search_runs
+from fastml._kernels.growth.stored cimport (
+    Listing, Picker, entries_of, list_rows, mark_rows, pick, prefers_picking,
+)
 from fastml._kernels.growth.sweeps cimport Sweep
 from fastml._kernels.simd cimport LANES
 
@@ -22,61 +22,11 @@ cdef enum:
     MOST_CANCELLED = 64  # a difference this many times smaller than its terms still breaks ties
 
 cdef cppclass SparseColumns:
-    vector[int32_t] columns  # those with a stored value in the node, and room for one more
-    int32_t n_listed
-    vector[int32_t] counts  # for each column of the table
-    vector[int64_t] ends
+    Listing listing
+    Picker picker
     vector[int64_t] turns  # each listed column, below its turn in the draw
-    vector[Entry] entries
     vector[double] sums  # the stats of the node, then of a column's negatives, positives and zeros
     vector[int32_t] rows  # for each sample stat: the node's rows, then a column's nonzero ones
-
-
-cdef inline int32_t _list_columns(
-    const Problem* problem, const Region* region, SparseColumns* sparse
-) except -1 nogil:
-    """Sort the node's stored values by column, and return how many columns have any."""
-    cdef const Sample* samples = samples_of(problem, region)
-    cdef int64_t i, stored, total = 0
-    cdef int32_t column, n_listed = 0
-    if sparse.counts.empty():
-        sparse.n_listed = 0
-        sparse.columns.resize(problem.n_columns + 1)
-        sparse.counts.resize(problem.n_columns)
-        sparse.ends.resize(problem.n_columns)
-    cdef int32_t* counts = sparse.counts.data()
-    cdef int32_t* columns = sparse.columns.data()
-    cdef int64_t* ends = sparse.ends.data()
-    for i in range(sparse.n_listed):
-        counts[columns[i]] = 0
-    sparse.sums.assign(4 * region.n_stats, 0)
-    sparse.rows.assign(2 * region.n_stats, 0)
-    for i in range(region.count):
-        add_sample(problem, region, samples, i, sparse.sums.data(), 1)
-        sparse.rows[samples[i].stat] += 1
-        for stored in range(
-            index_at(problem.cells.row_starts, samples[i].row),
-            index_at(problem.cells.row_starts, samples[i].row + 1),
-        ):
-            column = columns[n_listed] = index_at(problem.cells.indices, stored)
-            n_listed += counts[column] == 0
-            counts[column] += 1
-    sparse.n_listed = n_listed
-    for i in range(n_listed):
-        ends[columns[i]] = total
-        total += counts[columns[i]]
-    if total > <int64_t>sparse.entries.size():
-        sparse.entries.resize(total)
-    cdef Entry* entries = sparse.entries.data()
-    for i in range(region.count):
-        for stored in range(
-            index_at(problem.cells.row_starts, samples[i].row),
-            index_at(problem.cells.row_starts, samples[i].row + 1),
-        ):
-            column = index_at(problem.cells.indices, stored)
-            entries[ends[column]] = Entry(stored_rank(problem, stored), i)
-            ends[column] += 1
-    return n_listed
 
 
 cdef inline int32_t _rank_of(
@@ -157,11 +107,10 @@ cdef inline int _add_runs(
 
 cdef inline int _search_column(
     const Problem* problem, const Region* region, SparseColumns* sparse, int32_t column,
-    Runs* runs, Sweep* sweep, Split* best,
+    const Entry* entries, int32_t count, Runs* runs, Sweep* sweep, Split* best,
 ) except -1 nogil:
-    """Queue the runs of a listed column; false if it is constant in the node."""
-    cdef int32_t i, gaps_left, count = sparse.counts[column]
-    cdef const Entry* entries = sparse.entries.data() + sparse.ends[column] - count
+    """Queue the runs of a column; false if it is constant in the node."""
+    cdef int32_t i, gaps_left
     cdef int32_t low = problem.zero_rank if count < region.count else entries[0].rank, high = low
     for i in range(count):
         low, high = min(low, entries[i].rank), max(high, entries[i].rank)
@@ -174,23 +123,64 @@ cdef inline int _search_column(
     return True
 
 
-cdef inline int search_sparse(
+cdef inline int _search_picked(
     const Problem* problem, const Region* region, SparseColumns* sparse, Runs* runs, Sweep* sweep,
     Split* best,
 ) except -1 nogil:
-    cdef int32_t i, size = _list_columns(problem, region, sparse), end = 0
-    cdef int32_t wanted = problem.max_features
+    cdef Picker* picker = &sparse.picker
+    cdef Draw draw = start_draw(problem.deck, region.seed)
+    cdef int32_t column, count, wanted = problem.max_features
+    mark_rows(problem, region, picker, True)
+    for _ in range(draw.size):
+        column = next_column(problem.deck, &draw)
+        if column < problem.n_columns:
+            count = pick(picker, column)
+            wanted -= _search_column(
+                problem, region, sparse, column, picker.picked.data(), count, runs, sweep, best
+            )
+        if wanted == 0 or is_stopped(problem):
+            break
+    return mark_rows(problem, region, picker, False)
+
+
+cdef inline int _search_listed(
+    const Problem* problem, const Region* region, SparseColumns* sparse, Runs* runs, Sweep* sweep,
+    Split* best,
+) except -1 nogil:
+    cdef Listing* listing = &sparse.listing
+    list_rows(problem, samples_of(problem, region), region.count, listing)
+    cdef int32_t i, column, size = listing.n_columns, end = 0, wanted = problem.max_features
     cdef Draw draw = start_draw(problem.deck, region.seed)
     cdef int64_t inverse = inverse_step(&draw) if wanted < size else 0
     sparse.turns.resize(size)
     cdef int64_t* turns = sparse.turns.data()
     for i in range(size):
-        turns[i] = sparse.columns[i]
+        turns[i] = listing.columns[i]
         if wanted < size:
-            turns[i] |= <int64_t>turn_of(problem.deck, &draw, inverse, sparse.columns[i]) << 32
+            turns[i] |= <int64_t>turn_of(problem.deck, &draw, inverse, listing.columns[i]) << 32
     while wanted and end < size and not is_stopped(problem):
         nth_element(turns + end, turns + min(end + wanted, size), turns + size)
         for i in range(end, min(end + wanted, size)):
-            wanted -= _search_column(problem, region, sparse, <int32_t>turns[i], runs, sweep, best)
+            column = <int32_t>turns[i]
+            wanted -= _search_column(
+                problem, region, sparse, column, entries_of(listing, column),
+                listing.counts[column], runs, sweep, best,
+            )
             end += 1
     return 0
+
+
+cdef inline int search_sparse(
+    const Problem* problem, const Region* region, SparseColumns* sparse, Runs* runs, Sweep* sweep,
+    Split* best,
+) except -1 nogil:
+    cdef const Sample* samples = samples_of(problem, region)
+    cdef int64_t i
+    sparse.sums.assign(4 * region.n_stats, 0)
+    sparse.rows.assign(2 * region.n_stats, 0)
+    for i in range(region.count):
+        add_sample(problem, region, samples, i, sparse.sums.data(), 1)
+        sparse.rows[samples[i].stat] += 1
+    if prefers_picking(problem, region):
+        return _search_picked(problem, region, sparse, runs, sweep, best)
+    return _search_listed(problem, region, sparse, runs, sweep, best)
