@@ -19,7 +19,7 @@ from fastml._core.composite import (
     pop_prefixed,
 )
 from fastml._core.estimator import Traits
-from fastml._core.interop import count_rows, estimator_type, is_fitted, is_ours
+from fastml._core.interop import count_rows, estimator_type, is_fitted, is_ours, runs_users_code
 from fastml._core.output import to_array
 from fastml._core.parameters import Boolean, Choice, Instance, Satisfies
 from fastml._core.reshape import as_table, new_table
@@ -310,12 +310,21 @@ class Pipeline(NamedParts):
     ) -> Any:
         self._check_params()
         weights = None if sample_weight is None else read_weights(sample_weight, count_rows(X))
-        drops_rows = weights is not None and not weights.all()
-        if drops_rows or any(is_sampler(step) for _, step in self.steps):
+        drops_rows = weights is not None and not weights.all() and self._may_drop_rows()
+        resamples = any(is_sampler(step) for _, step in self.steps)
+        if resamples or (drops_rows and not runs_users_code(self)):
             return self.fit(X, y, weights, groups, **params)._transform(X, encoded)
         # A step's own `fit_transform` may keep each row's target out of that row's output.
         rows = Rows(X, y, weights, groups, address(params, "fit", self.steps))
-        return _handed_out(self._fit(rows, encoded), encoded)
+
+        def fit_transform(rows: Rows) -> Any:
+            return _handed_out(self._fit(rows, encoded), encoded)
+
+        if not drops_rows:
+            return fit_transform(rows)
+        return rows.fit_transform_present(
+            self, fit_transform, lambda X: self._transform(X, encoded)
+        )
 
     def _transform(self, X: Any, encoded: bool, **params: Any) -> Any:
         self._check_fitted()

@@ -7,7 +7,15 @@ import polars as pl
 import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn import cluster, decomposition, linear_model, model_selection, neighbors, preprocessing
+from sklearn import (
+    cluster,
+    decomposition,
+    linear_model,
+    manifold,
+    model_selection,
+    neighbors,
+    preprocessing,
+)
 from sklearn.base import BaseEstimator
 
 from fastml.compose import make_column_transformer
@@ -263,3 +271,56 @@ def test_numbers_in_text_never_slip_past_a_numeric_step(step, model):
     frame = pd.DataFrame({"price": ["100.5", "200", "300.5", "300.5"]})
     with pytest.raises(ValueError, match="'price' is text, but holds mostly numbers"):
         make_pipeline(step, model).fit(frame, [1, 2, 3, 4])
+
+
+@pytest.mark.parametrize("output", ["default", "pandas", "polars"])
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        make_pipeline,
+        lambda encoder: make_column_transformer((encoder, ["id"])),
+        lambda encoder: make_column_transformer((make_pipeline(encoder, SimpleImputer()), ["id"])),
+    ],
+    ids=["pipeline", "columns", "nested"],
+)
+def test_weights_of_zero_do_not_let_a_target_encoder_leak(wrap, output):
+    ids, kept = pd.DataFrame({"id": np.arange(120) % 30}, index=range(500, 380, -1)), COUNTS > 0
+    encoder = preprocessing.TargetEncoder(cv=model_selection.KFold(3))
+    expected = np.empty((120, 1))
+    expected[kept] = encoder.fit_transform(ids[kept], y[kept])
+    expected[~kept] = encoder.transform(ids[~kept])
+    found = wrap(encoder).set_output(transform=output).fit_transform(ids, y, COUNTS)
+    assert_allclose(found, expected)
+    if output == "pandas":
+        assert_array_equal(found.index, ids.index)
+
+
+def test_a_model_with_fixed_folds_gets_no_leaked_target():
+    ids, kept = np.arange(120)[:, None] % 30, COUNTS > 0
+    encoder, model = preprocessing.TargetEncoder(cv=model_selection.KFold(3)), Recorder()
+    model.cv = [(np.arange(60), np.arange(60, 120))]
+    seen = make_pipeline(encoder, model).fit(ids, y, COUNTS)[-1].seen_["X"]
+    assert_allclose(seen[~kept], encoder.transform(ids[~kept]))
+    assert_allclose(seen[kept], encoder.fit_transform(ids[kept], y[kept]))
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [preprocessing.OneHotEncoder()],
+        [preprocessing.FunctionTransformer(), OneHotEncoder()],
+        [preprocessing.FunctionTransformer(), SimpleImputer()],
+    ],
+)
+def test_sparse_and_text_outputs_keep_their_rows_under_weights_of_zero(steps):
+    words = pd.DataFrame({"word": np.array(list("abc"))[np.arange(120) % 3]})
+    model = make_column_transformer((make_pipeline(*steps), ["word"]), sparse_threshold=0)
+    assert_array_equal(model.fit_transform(words, y, COUNTS), model.fit_transform(words, y))
+
+
+def test_a_step_that_cannot_leave_rows_out_is_refused_by_name():
+    encoder = preprocessing.TargetEncoder(cv=list(model_selection.KFold(3).split(X)))
+    with pytest.raises(ValueError, match=r"TargetEncoder cannot leave out .* by position"):
+        make_pipeline(encoder).fit_transform(X, y, COUNTS)
+    with pytest.raises(ValueError, match=r"TSNE cannot leave out .* no transform"):
+        make_pipeline(manifold.TSNE()).fit_transform(X, y, COUNTS)

@@ -1,5 +1,7 @@
 """Fit and apply the transformers and samplers inside a pipeline, whoever made them."""
 
+import sys
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +17,9 @@ from fastml._core.interop import (
     takes_tables,
     takes_weights,
 )
+from fastml._core.output import is_sparse
+from fastml._core.reshape import columns_of, with_unseen_as_levels
+from fastml._core.table import Table
 from fastml._core.weights import read_weights
 
 
@@ -49,15 +54,40 @@ class Rows(NamedTuple):
         if _passes_tables(step):
             return step._fit_transform(self.X, self.y, weights, groups, encoded, **params)
         if weights is not None and not takes_weights(step):
-            if not np.asarray(weights).all():
-                fit_weighted(step, self.X, self.y, weights, groups, **params)
-                return step.transform(self.X)
-            weights = None
+            if np.asarray(weights).all():
+                weights = None
+            elif is_ours(step) or not hasattr(step, "fit_transform"):
+                return fit_weighted(step, self.X, self.y, weights, groups, **params).transform(
+                    self.X
+                )
+            else:
+                return Rows(self.X, self.y, weights, groups, params).fit_transform_present(
+                    step,
+                    lambda rows: rows.fit_transform(step, False, **rows.params),
+                    lambda X: step.transform(X),
+                )
         params |= fit_arguments(step, weights, groups)
         if hasattr(step, "fit_transform"):
             return step.fit_transform(self.X, self.y, **params)
         step.fit(self.X, self.y, **params)
         return step.transform(self.X)
+
+    def fit_transform_present(
+        self, step: Any, fit_transform: Callable[["Rows"], Any], transform: Callable[[Any], Any]
+    ) -> Any:
+        """Return `fit_transform` for the rows of positive weight, and `transform` for the others.
+
+        A step's own `fit_transform` may keep each row's target out of that row's output.
+        """
+        _require_separable(step)
+        own = fit_transform(self.present())
+        whole, kept = transform(self.X), np.flatnonzero(np.asarray(self.weights, np.float64))
+        if _layout(own) != _layout(whole) or count_rows(own) != len(kept):
+            raise _refusal(step, "its fit_transform and transform give outputs of different forms")
+        order = np.arange(count_rows(whole))
+        order[kept] = len(order) + np.arange(len(kept))
+        merged = take_rows(_stack(whole, own), order)
+        return merged.set_axis(whole.index) if hasattr(whole, "iloc") else merged
 
     def resample(self, sampler: Any, **params: Any) -> "Rows":
         """Return the rows that a sampler draws."""
@@ -120,3 +150,49 @@ def reads_tables(step: Any) -> bool:
 
 def _passes_tables(step: Any) -> bool:
     return is_ours(step) and hasattr(step, "_fit_transform")
+
+
+def _require_separable(step: Any) -> None:
+    """Refuse a step that cannot learn from some rows and then transform the others."""
+    last = step.steps[-1][1] if hasattr(step, "steps") else step
+    if hasattr(last, "fit") and not hasattr(last, "transform"):
+        raise _refusal(last, "it has no transform to apply to them")
+    cv = getattr(step, "cv", None)
+    if hasattr(cv, "test_fold") or (np.iterable(cv) and not isinstance(cv, str)):
+        raise _refusal(step, "its cv gives rows by position, and the positions would shift")
+
+
+def _refusal(step: Any, reason: str) -> ValueError:
+    return ValueError(
+        f"{type(step).__name__} cannot leave out the rows of weight 0, because {reason}. "
+        "Drop those rows first."
+    )
+
+
+def _layout(output: Any) -> tuple[Any, ...]:
+    if isinstance(output, Table):
+        return output.is_sparse, output.n_columns
+    return is_sparse(output) or type(output), getattr(output, "shape", ())[1:]
+
+
+def _stack(top: Any, bottom: Any) -> Any:
+    """Join the rows of two outputs of one layout. Of tables, `top` has all of the categories."""
+    if isinstance(top, Table):
+        top = with_unseen_as_levels(top)
+        bottom = top.schema.read(with_unseen_as_levels(bottom))
+        if top.is_sparse:
+            data = _stack(top.data, bottom.data)
+        else:
+            data = list(map(_stack, columns_of(top), columns_of(bottom)))
+        return Table(top.schema, data, top.n_rows + bottom.n_rows)
+    if is_sparse(top):
+        return sys.modules["scipy.sparse"].vstack([top, bottom], format="csr")
+    if isinstance(top, list | tuple):
+        return [*top, *bottom]
+    if hasattr(top, "iloc"):
+        return sys.modules["pandas"].concat([top, bottom])
+    if hasattr(top, "column_names"):
+        return sys.modules["pyarrow"].concat_tables([top, bottom])
+    if type(top).__module__.startswith("polars."):
+        return sys.modules["polars"].concat([top, bottom])
+    return np.concatenate([top, bottom])
