@@ -62,7 +62,7 @@ class Scorer:
                 options.setdefault("labels", classes)
         if sample_weight is not None:
             options["sample_weight"] = sample_weight
-        return self.sign * float(self.metric(y_true, output, **options))
+        return self.sign * float(_call(self.metric, y_true, output, **options))
 
     def _of_positive_class(self, output: Array, classes: Array, options: dict[str, Any]) -> Array:
         label = options.get("pos_label")
@@ -180,7 +180,7 @@ def apply_scorers(
                 outputs[method] = getattr(model, method)(X)
             scores[name] = scorer.judge(model, outputs[method], y, sample_weight)
         else:
-            found = scorer(model, X, y, **weights)
+            found = _call(scorer, model, X, y, **weights)
             named = found if isinstance(found, Mapping) else {name: found}
             scores |= {key: float(value) for key, value in named.items()}
     return scores
@@ -198,7 +198,23 @@ def metrics_of(scorers: Mapping[str, Any]) -> list[Any]:
 
 def own_score(estimator: Any, X: Any, y_true: Any = None, **weights: Any) -> float:
     """Score a model by its own `score` method."""
-    return float(estimator.score(X, y_true, **weights))
+    return float(_call(estimator.score, X, y_true, **weights))
+
+
+def _call(function: Any, /, *args: Any, **options: Any) -> Any:
+    """Call a scorer or metric, and explain a refusal of weights."""
+    try:
+        return function(*args, **options)
+    except TypeError as error:
+        # A signature would not tell, since wrappers pass any keyword on.
+        refused = "unexpected keyword argument 'sample_weight'" in str(error)
+        if not (refused and "sample_weight" in options):
+            raise
+        raise TypeError(
+            f"{getattr(function, '__qualname__', function)} takes no sample_weight, so the score "
+            "would ignore the weights. Give it a sample_weight parameter, choose another scoring, "
+            "or pass no weights."
+        ) from error
 
 
 def _is_metric(function: Any) -> bool:

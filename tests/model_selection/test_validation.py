@@ -15,6 +15,7 @@ from sklearn.svm import SVC
 from fastml import model_selection as ours
 from fastml._core import schema
 from fastml._core.threads import Job
+from fastml.metrics import make_scorer
 from fastml.pipeline import make_pipeline
 from fastml.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from tests.model_selection.support import FRAME, LABELS, TARGETS, WEIGHTS, X
@@ -244,3 +245,19 @@ def test_a_class_and_a_lazy_frame_are_refused_with_the_remedy():
         ours.cross_val_score(DecisionTreeClassifier, X, LABELS)
     with pytest.raises(TypeError, match="Collect it first"):
         ours.cross_val_score(TREE, pl.LazyFrame(X), LABELS)
+
+
+class OwnScore(DummyClassifier):
+    def score(self, X, y):
+        return 1.0
+
+
+@pytest.mark.parametrize(
+    "scoring", [lambda model, X, y: 1.0, make_scorer(lambda y, found: 1.0), None]
+)
+def test_a_scorer_that_takes_no_weights_is_refused_with_the_remedy(scoring):
+    assert ours.cross_val_score(OwnScore(), X, LABELS, scoring=scoring).tolist() == [1] * 5
+    with pytest.raises(TypeError, match=r"(<lambda>|OwnScore\.score) takes no sample_weight.*Give"):
+        ours.cross_val_score(
+            OwnScore(), X, LABELS, scoring=scoring, params={"sample_weight": WEIGHTS}
+        )
