@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 from fastml._core.column import Column
 from fastml._core.errors import warn
 from fastml._core.estimator import Traits
+from fastml._core.frames import open_source
 from fastml._core.output import in_sparse_style, is_sparse, side_by_side, to_array
 from fastml._core.parameters import Boolean, Choice, Satisfies
 from fastml._core.quantile import weighted_quantile
@@ -21,12 +22,13 @@ from fastml._core.spread import column_spread
 from fastml._core.table import Table
 from fastml._core.threads import Job
 from fastml._core.transformer import TableTransformer
-from fastml._core.values import Array, missing_in, object_array, quote
+from fastml._core.values import Array, Coded, missing_in, object_array, quote
 from fastml._core.weights import Weights
 
 __all__ = ["SimpleImputer"]
 
 _SECONDS_A_SORTED_CELL = 1e-8
+_TEXT_FILLING = "missing_value"
 _SCALAR = Satisfies(
     lambda value: isinstance(value, Real | str | np.bool_) or _is_gap(value),
     "a number, a string, None",
@@ -131,9 +133,9 @@ class SimpleImputer(TableTransformer):
         if special or isinstance(self.fill_value, str):
             fills = fills.astype(object)
             for index in np.flatnonzero(constant).tolist():
-                fills[index] = self._constant_for(index, special)
+                fills[index] = self._constant_for(index, special, X)
         else:
-            fills[constant] = self._constant_for(0, special)
+            fills[constant] = self._constant_for(0, special, X)
         self._adopt_schema(Schema(table.n_columns, table.schema.labels, special))
         numeric = not any(column.is_categorical for column in special.values())
         self.statistics_ = fills.astype(np.float64) if numeric else fills
@@ -186,15 +188,17 @@ class SimpleImputer(TableTransformer):
             totals = np.bincount(codes, weights)
         return float(distinct[totals.argmax()])
 
-    def _constant_for(self, index: int, special: dict[int, Column]) -> Any:
-        """Return a column's constant. In `special`, an empty column takes the constant's kind."""
+    def _constant_for(self, index: int, special: dict[int, Column], X: Any) -> Any:
+        """Return a column's constant. In `special`, an empty column becomes text or numbers."""
         value = self.fill_value if self.strategy == "constant" else None
         value = value.item() if isinstance(value, np.generic) else value
         column = self.schema_.columns[index]
         if column.kind == "empty":
             del special[index]
-            if isinstance(value, str):
+            if isinstance(value, str) or (not self._expects_numbers and _may_hold_text(X, index)):
                 special[index] = Column(column.name, "category")
+                if value is None and self.strategy == "constant":
+                    return _TEXT_FILLING
         elif isinstance(value, str) and not column.is_categorical:
             raise ValueError(
                 f"fill_value={value!r} cannot fill column {column.name!r}, which holds "
@@ -202,7 +206,7 @@ class SimpleImputer(TableTransformer):
             )
         if value is not None:
             return value
-        return "missing_value" if str in map(type, column.levels) else 0
+        return _TEXT_FILLING if str in map(type, column.levels) else 0
 
     @property
     def _expects_numbers(self) -> bool:
@@ -249,6 +253,14 @@ class SimpleImputer(TableTransformer):
 
 def _is_gap(value: Any) -> bool:
     return np.ndim(value) == 0 and bool(missing_in(object_array([value]))[0])
+
+
+def _may_hold_text(X: Any, index: int) -> bool:
+    """Say whether a column with no values has a dtype for text, objects or categories."""
+    if isinstance(X, Table) or (source := open_source(X)).matrix() is not None:
+        return False
+    column = source.column(index)
+    return isinstance(column, Coded) or column.values.dtype.kind in "OT"
 
 
 def _with_gaps_at(table: Table, marker: Any) -> Table:

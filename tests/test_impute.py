@@ -1,5 +1,7 @@
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -77,3 +79,34 @@ def test_empty_columns_are_dropped_with_a_warning_or_kept():
 def test_a_constant_of_nan_turns_markers_into_gaps():
     model = SimpleImputer(missing_values=-1, strategy="constant", fill_value=np.nan)
     assert_array_equal(model.fit_transform([[1], [-1]]), [[1], [np.nan]])
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        lambda values: np.array(values, object)[:, None],
+        lambda values: pd.DataFrame({"a": values}, dtype=object),
+        lambda values: pd.DataFrame({"a": values}, dtype="string"),
+        lambda values: pd.DataFrame({"a": values}, dtype="category"),
+        lambda values: pl.DataFrame({"a": values}, {"a": pl.String}),
+        lambda values: pa.table({"a": pa.array(values, pa.string())}),
+    ],
+    ids=["numpy", "object", "string", "category", "polars", "arrow"],
+)
+def test_a_text_column_that_was_empty_takes_text_later(column):
+    model = SimpleImputer(strategy="constant", keep_empty_features=True)
+    assert model.fit_transform(column([None, None])).tolist() == [["missing_value"]] * 2
+    assert model.transform(column(["red", None])).tolist() == [["red"], ["missing_value"]]
+
+
+@pytest.mark.parametrize(
+    "empty",
+    [
+        [[np.nan], [np.nan]],
+        pd.DataFrame({"a": [None, None]}, dtype="Int64"),
+        pl.DataFrame({"a": [None, None]}, {"a": pl.Int64}),
+    ],
+)
+def test_an_empty_column_of_numbers_is_filled_with_zero(empty):
+    model = SimpleImputer(strategy="constant", keep_empty_features=True)
+    assert model.fit_transform(empty).tolist() == [[0], [0]]
