@@ -24,8 +24,13 @@ def encode_labels(y: Any, n_rows: int) -> tuple[Array, NDArray[np.int32]]:
     return encode_column(read_vector(_required(y), n_rows, "y"), "y")
 
 
-def encode_column(column: Values, name: str) -> tuple[Array, NDArray[np.int32]]:
-    """Do as `encode_labels` for an opened argument, which errors call `name`."""
+def encode_column(
+    column: Values, name: str, fractions: bool = False
+) -> tuple[Array, NDArray[np.int32]]:
+    """Do as `encode_labels` for an opened argument, which errors call `name`.
+
+    Numbers that are not whole count as classes only with `fractions`.
+    """
     kind, identified = identify(column, name)
     # Declared categories keep their own objects, which `identify` may have named by their text.
     values, codes, declared, _ = factorize(column if isinstance(column, Coded) else identified)
@@ -36,7 +41,7 @@ def encode_column(column: Values, name: str) -> tuple[Array, NDArray[np.int32]]:
     if declared:
         used &= np.bincount(codes, minlength=len(values)) > 0
     labels = _in_own_dtype(values[used])
-    if kind == "number" and not declared:
+    if kind == "number" and not (declared or fractions):
         _require_whole(labels, name)
     try:
         classes, positions = np.unique(labels, return_inverse=True)

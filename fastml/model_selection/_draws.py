@@ -90,7 +90,7 @@ class StratifiedShuffleSplit(ShuffleSplit):
 
     def _split(self, n_rows: int, y: Any, groups: Any) -> Iterator[Split]:
         n_train, n_test = self._sizes(n_rows)
-        classes, members = rows_by_class(y, n_rows)
+        classes, members = rows_by_class(y, n_rows, fractions=True)
         sizes = np.array(list(map(len, members)))
         if sizes.min() < 2:
             raise ValueError(

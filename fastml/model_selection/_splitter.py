@@ -86,22 +86,22 @@ def make_shuffler(random_state: RandomState) -> Shuffler:
     return Shuffler(int(draw_seeds(random_state, 1)[0]) % _SEEDS)
 
 
-def rows_by_class(y: Any, n_rows: int) -> tuple[Array, list[Array]]:
-    """Return the sorted classes, and the ascending rows of each."""
+def rows_by_class(y: Any, n_rows: int, fractions: bool = False) -> tuple[Array, list[Array]]:
+    """Return the sorted classes, and the ascending rows of each. `fractions` admits any float."""
     if y is None:
         raise ValueError("A stratified split needs y, the class of each row; got None.")
-    classes, codes = _read_strata(y, n_rows)
+    classes, codes = _read_strata(y, n_rows, fractions)
     # NumPy sorts narrow integers by radix.
     order = codes.astype(np.min_scalar_type(len(classes))).argsort(kind="stable")
     return classes, np.split(order, np.bincount(codes).cumsum()[:-1])
 
 
-def _read_strata(y: Any, n_rows: int) -> tuple[Array, Array]:
+def _read_strata(y: Any, n_rows: int, fractions: bool) -> tuple[Array, Array]:
     """Encode classes. With several columns, each combination that occurs is one."""
     if (matrix := as_matrix(y)) is None:
-        return encode_column(read_vector(y, n_rows, "y"), "y")
+        return encode_column(read_vector(y, n_rows, "y"), "y", fractions)
     codes = np.zeros(n_rows, np.intp)
     for column in matrix.T:
-        levels, places = _read_strata(column, n_rows)
+        levels, places = _read_strata(column, n_rows, fractions)
         _, firsts, codes = np.unique(codes * len(levels) + places, True, True)
     return object_array(list(map(tuple, matrix[firsts].tolist()))), codes

@@ -121,3 +121,11 @@ def test_stratifying_on_several_columns_takes_their_combinations():
     found = ours.train_test_split(X, stratify=strata, **SEEDED)
     joined = strata["kind"] + strata["odd"].astype(str)
     assert_array_equal(found[1], ours.train_test_split(X, stratify=joined, **SEEDED)[1])
+
+
+@pytest.mark.parametrize("strata", [GROUPS % 2, np.column_stack([GROUPS % 1, GROUPS > 4])])
+def test_stratify_takes_fractions_as_classes(strata):
+    found = ours.train_test_split(X, stratify=strata, **SEEDED)
+    expected = theirs.train_test_split(X, stratify=strata, **SEEDED)
+    for side, expected_side in zip(found, expected, strict=True):
+        assert_array_equal(side, expected_side)
