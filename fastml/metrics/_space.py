@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastml._core.memory import require_memory
+from fastml._core.output import is_sparse
 from fastml._core.parameters import Choice, Real, Satisfies
 from fastml._core.schema import Schema
 from fastml._core.table import Table
@@ -168,10 +169,6 @@ def refuse_categories(schema: Schema, matrix: Any) -> None:
                 f"Column {column.name!r} holds categories, which only the metrics 'gower' and "
                 "'hamming' compare. Choose one of those, or encode the column."
             )
-
-
-def is_sparse(matrix: Any) -> bool:
-    return not isinstance(matrix, np.ndarray)
 
 
 def as_dense(matrix: Any) -> Any:

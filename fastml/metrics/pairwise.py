@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastml._core.memory import require_memory
+from fastml._core.output import is_sparse
 from fastml._core.parameters import N_JOBS
 from fastml._core.table import Table, read_table
 from fastml._core.threads import Job
@@ -17,7 +18,6 @@ from fastml.metrics._space import (
     METRIC,
     Space,
     coded_matrix,
-    is_sparse,
     refuse_categories,
     resolve,
 )
