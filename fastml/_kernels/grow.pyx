@@ -5,7 +5,7 @@ several columns at a time (`tiles`). Every edge between buckets is scored, and a
 most of the splits inside them (`sweeps`); the few buckets that could still win are opened (`runs`).
 All sums are float64. A level of the tree costs O(rows * columns searched).
 
-Work space is 32 bytes a row, 8 more for a regressor, and up to 20 for each thread.
+Work space is 32 bytes a row, 8 more for a regressor, and up to 16 for each thread.
 """
 
 from libc.math cimport frexp, ldexp
@@ -26,9 +26,7 @@ from fastml._kernels.growth.schedule cimport (
     Schedule, Task, TaskPointer, add_task, dismiss, run_tasks,
 )
 from fastml._kernels.growth.search cimport prepare, workspace_size
-from fastml._kernels.growth.tiles cimport KEPT_ROWS
 from fastml._kernels.nodes cimport REORDERED, SUBSET, Node
-from fastml._kernels.simd cimport LANES, aligned
 
 import numpy as np
 
@@ -44,7 +42,7 @@ cdef enum:
 
 def thread_bytes(int64_t n_rows, int64_t n_classes):
     """An upper bound on the work space of a thread that grows a tree by itself."""
-    return n_rows * (2 * sizeof(Sample) + sizeof(double) + 2 * sizeof(Entry) + 4) + (
+    return n_rows * (2 * sizeof(Sample) + sizeof(double) + 2 * sizeof(Entry)) + (
         workspace_size(n_classes)
     )
 
@@ -52,17 +50,12 @@ def thread_bytes(int64_t n_rows, int64_t n_classes):
 cdef class _Workspace:
     cdef Worker worker
     cdef Entry[::1] entries
-    cdef int32_t[::1] tile
 
     cdef int allocate(self, const Problem* problem, int64_t n_rows) except -1:
         self.entries = np.empty(2 * n_rows + SPARE_ENTRIES, "i4, i4")
         self.worker.search.runs.survivors = &self.entries[0]
         self.worker.search.runs.entries = &self.entries[n_rows]
         self.worker.search.runs.capacity = n_rows + SPARE_ENTRIES
-        cdef int64_t tile_size = (min(n_rows, KEPT_ROWS) + 4) * LANES
-        self.tile = np.empty(tile_size + n_rows + LANES, np.int32)
-        self.worker.search.tile.ranks = <int32_t*>aligned(&self.tile[0])
-        self.worker.search.tile.shortlist = self.worker.search.tile.ranks + tile_size
         self.worker.tally.partial.resize(problem.n_classes * TALLIES)
         self.worker.tally.weights.resize(problem.n_classes)
         self.worker.tally.new_stat.resize(problem.n_classes)

@@ -45,16 +45,6 @@ static inline vi isplat(int32_t x) { return x - vi{}; }
 static inline vi iless(vi a, vi b) { return a < b; }
 static inline vi imin(vi a, vi b) { return a < b ? a : b; }
 static inline vi imax(vi a, vi b) { return a > b ? a : b; }
-static inline bool ioverlap(vi a, vi b) {
-#if LANES == 16
-    return _mm512_test_epi32_mask((__m512i)a, (__m512i)b);
-#elif LANES == 8
-    return !_mm256_testz_si256((__m256i)a, (__m256i)b);
-#else
-    vmask common = (vmask)(a & b);
-    return common[0] | common[1];
-#endif
-}
 static inline vi iota() {
     vi v = {};
     for (int lane = 0; lane < LANES; lane++) v[lane] = lane;

@@ -17,7 +17,6 @@ cdef extern from "simd.h" nogil:
     vi iless(vi, vi)  # -1 where true
     vi imin(vi, vi)
     vi imax(vi, vi)
-    bint ioverlap(vi, vi)  # whether they share a set bit in any lane
     vi iota()
     vi iwiden_bytes "iwiden"(const uint8_t*)
     vi iwiden_words "iwiden"(const uint16_t*)

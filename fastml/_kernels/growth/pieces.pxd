@@ -10,7 +10,6 @@ from fastml._kernels.growth.problem cimport (
 )
 from fastml._kernels.growth.regions cimport ClassTally, Division, divide, tally_classes
 from fastml._kernels.growth.search cimport Search, find_split
-from fastml._kernels.growth.tiles cimport kept_lane
 from fastml._kernels.nodes cimport (
     COLUMN_SHIFT, GAPS_LEFT, KIND_MASK, REORDERED, SUBSET, THRESHOLD, Node, Pair,
 )
@@ -87,11 +86,11 @@ cdef inline int add_leaf(
 
 
 cdef inline int add_split(
-    const Problem* problem, const Region* region, const Split* split, const int32_t* lane,
-    ClassTally* tally, Piece* piece, Region* left, Region* right,
+    const Problem* problem, const Region* region, const Split* split, ClassTally* tally,
+    Piece* piece, Region* left, Region* right,
 ) except -1 nogil:
     """Divide a region. What it has not seen, a gap or a level, will join its heavier child."""
-    cdef Division division = divide(problem, region, split, lane, tally, left, right)
+    cdef Division division = divide(problem, region, split, tally, left, right)
     cdef bint gaps_left = split.gaps_left if division.saw_gaps else left.weight > right.weight
     cdef uint32_t kind = problem.kinds[split.column]
     cdef Node node
@@ -139,7 +138,6 @@ cdef inline int grow_subtree(
     cdef Pending pending
     cdef Region left
     cdef Split split
-    cdef const int32_t* lane
     draft.records.clear()
     draft.shares.clear()
     worker.stack.clear()
@@ -150,10 +148,7 @@ cdef inline int grow_subtree(
                 return 0
             if is_worthwhile(problem, &region, &split):
                 pending.parent = draft.records.size()
-                lane = kept_lane(&region, &worker.search.buckets, &worker.search.tile, split.column)
-                add_split(
-                    problem, &region, &split, lane, &worker.tally, draft, &left, &pending.region
-                )
+                add_split(problem, &region, &split, &worker.tally, draft, &left, &pending.region)
                 worker.stack.push_back(pending)
                 region = left
                 continue

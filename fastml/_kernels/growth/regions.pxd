@@ -11,7 +11,7 @@ from fastml._kernels.growth.problem cimport (
 )
 from fastml._kernels.nodes cimport REORDERED, SUBSET
 from fastml._kernels.random cimport next_random
-from fastml._kernels.simd cimport LANES, choose
+from fastml._kernels.simd cimport prefetch
 
 cdef enum:
     TALLIES = 4  # copies of each class's sum, so that successive rows do not wait for each other
@@ -170,7 +170,7 @@ cdef inline int32_t _side_rank(
 
 cdef inline int64_t _divide(
     const Problem* problem, const Region* region, const Split* split, Division* division,
-    const int32_t* lane, bint is_plain,
+    bint is_plain,
 ) noexcept nogil:
     """Left rows fill the other buffer from the front and right rows from the back.
 
@@ -183,57 +183,47 @@ cdef inline int64_t _divide(
     cdef int32_t rank, gap_rank = problem.gap_ranks[split.column], threshold = split.rank
     cdef int32_t gaps_as = 0 if split.gaps_left else gap_rank
     cdef uint32_t mask = problem.rank_mask
-    cdef uint64_t key, nearest_right = UINT64_MAX, nearest_left = 0
+    cdef uint64_t key, nearest_right = UINT64_MAX, nearest_left = 0, goes_left
     cdef bint saw_gaps = False, is_gap
     cdef bint is_sparse = problem.cells.is_sparse, is_category = problem.kinds[split.column] != 0
-    cdef int32_t row
-    cdef uint64_t sides
-    cdef int64_t start, end
-    for start in range(0, count, 64):
-        # Sides first, then moves: a store whose address waits on a load holds up later loads.
-        end, sides = min(start + 64, count), 0
-        for i in range(end - 1, start - 1, -1):
-            row = samples[i].row
-            if lane:
-                rank = lane[i * LANES]
-            elif is_plain or not is_sparse:
-                rank = load_rank(column + row * row_size, mask)
-            else:
-                rank = sparse_rank(problem, row, split.column)
-            if not is_plain:
-                is_gap = rank == gap_rank
-                saw_gaps |= is_gap
-                if is_category:
-                    rank = _side_rank(problem, split, rank)
-                rank = choose(is_gap, gaps_as, rank)
-            # The subtraction wraps round for left rows, so the extreme keys straddle the threshold.
-            key = <uint64_t><uint32_t>(rank - threshold - 1) << 32 | <uint32_t>row
-            nearest_right, nearest_left = min(nearest_right, key), max(nearest_left, key)
-            sides = sides << 1 | key >> 63
-        for i in range(start, end):
-            divided[left] = samples[i]
-            divided[right] = samples[i]
-            left += sides & 1
-            right += (sides & 1) - 1
-            sides >>= 1
+    cdef Sample sample
+    for i in range(count):
+        sample = samples[i]
+        if is_plain or not is_sparse:
+            prefetch(column + samples[i + AHEAD].row * row_size)
+            rank = load_rank(column + sample.row * row_size, mask)
+        else:
+            rank = sparse_rank(problem, sample.row, split.column)
+        if not is_plain:
+            is_gap = rank == gap_rank
+            saw_gaps |= is_gap
+            if is_category:
+                rank = _side_rank(problem, split, rank)
+            rank = gaps_as if is_gap else rank
+        # The subtraction wraps round for left rows, so the extreme keys straddle the threshold.
+        key = <uint64_t><uint32_t>(rank - threshold - 1) << 32 | <uint32_t>sample.row
+        nearest_right, nearest_left = min(nearest_right, key), max(nearest_left, key)
+        goes_left = key >> 63
+        divided[left] = sample
+        divided[right] = sample
+        left += goes_left
+        right += goes_left - 1
     division[0] = Division(<int32_t>nearest_left, <int32_t>nearest_right, saw_gaps)
     return left
 
 
 cdef inline Division divide(
-    const Problem* problem, const Region* region, const Split* split, const int32_t* lane,
-    ClassTally* tally, Region* left, Region* right,
+    const Problem* problem, const Region* region, const Split* split, ClassTally* tally,
+    Region* left, Region* right,
 ) noexcept nogil:
-    """Apply a split, and summarise the two children. `lane` may hold its column's ranks."""
+    """Apply a split, and summarise the two children."""
     cdef Division division
     cdef int64_t n_left
     cdef uint64_t state = ~region.seed
     if problem.has_gaps or problem.kinds[split.column] or problem.cells.is_sparse:
-        n_left = _divide(problem, region, split, &division, NULL, False)
-    elif lane:
-        n_left = _divide(problem, region, split, &division, lane, True)
+        n_left = _divide(problem, region, split, &division, False)
     else:
-        n_left = _divide(problem, region, split, &division, NULL, True)
+        n_left = _divide(problem, region, split, &division, True)
     left.start, right.start = region.start, region.start + n_left
     left.count, right.count = n_left, region.count - n_left
     left.depth = right.depth = region.depth + 1

@@ -87,9 +87,7 @@ cdef inline int _split(
 ) except -1 nogil:
     cdef Region left, right
     hold.unlock()
-    add_split(
-        problem, &task.region, &task.parts[0], NULL, &worker.tally, &task.piece, &left, &right
-    )
+    add_split(problem, &task.region, &task.parts[0], &worker.tally, &task.piece, &left, &right)
     set_thresholds(problem, &task.piece)
     hold.lock()
     task.left = add_task(problem, schedule, &left)

@@ -13,9 +13,7 @@ from fastml._kernels.growth.runs cimport Runs, open_lane, search_runs
 from fastml._kernels.growth.sparse cimport SparseColumns, search_sparse
 from fastml._kernels.growth.subsets cimport Levels, order_levels
 from fastml._kernels.growth.sweeps cimport Sweep, mark_alive
-from fastml._kernels.growth.tiles cimport (
-    Tile, bucket_tile, collect_survivors, shortlist_rows, varies,
-)
+from fastml._kernels.growth.tiles cimport Tile, bucket_tile, collect_survivors, varies
 from fastml._kernels.nodes cimport SUBSET
 from fastml._kernels.simd cimport HALF, LANES, lowest_bit
 
@@ -36,7 +34,7 @@ cdef inline int64_t workspace_size(int64_t n_classes) noexcept nogil:
 
 cdef inline int prepare(Search* search, const Problem* problem) except -1 nogil:
     cdef int64_t n_stats = max(problem.n_classes, 3) + 1
-    search.tile.n_lanes = search.runs.used = search.runs.sides_used = 0
+    search.runs.used = search.runs.sides_used = 0
     reserve(&search.buckets, n_stats)
     reserve(&search.runs.buckets, n_stats)
     search.sweep.left_classes.resize(n_stats * HALF)
@@ -53,7 +51,7 @@ cdef inline int _search_tile(
     cdef Tile* tile = &search.tile
     cdef Runs* runs = &search.runs
     cdef int32_t column
-    cdef int64_t count, n_listed
+    cdef int64_t count
     cdef uint32_t lanes
     cdef int lane
     if is_stopped(problem) or not bucket_tile(problem, region, buckets, tile):
@@ -75,13 +73,12 @@ cdef inline int _search_tile(
         return 0
     lanes = mark_alive(problem, region, buckets, &search.sweep, best.gain - 2 * tolerance(region))
     buckets.alive[0] = 0
-    n_listed = shortlist_rows(problem, region, buckets, tile, lanes) if lanes else 0
     while lanes and not is_stopped(problem):
         lane = lowest_bit(lanes)
         lanes &= lanes - 1
         if runs.used + region.count > runs.capacity:
             search_runs(problem, region, runs, &search.sweep, best)
-        count = collect_survivors(problem, region, buckets, tile, n_listed, lane, runs.survivors)
+        count = collect_survivors(problem, region, buckets, tile, lane, runs.survivors)
         open_lane(region, buckets, lane, runs, count, runs.entries + runs.used)
         runs.used += count
     return 0

@@ -2,8 +2,8 @@
 
 A tile holds the ranks of some rows as [row][lane]. The table lies row by row, so a deep node costs
 a cache line or two for each row however many columns it looks at, and a small subtree stays in
-cache. A small node has its buckets fitted to its own ranges; a larger one streams through the
-tile with buckets that cover the whole columns.
+cache. A node that fits one tile has its buckets fitted to its own ranges; a larger one streams
+through the tile with buckets that cover the whole columns.
 """
 
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint16_t, uint32_t
@@ -18,20 +18,15 @@ from fastml._kernels.growth.regions cimport AHEAD
 from fastml._kernels.growth.runs cimport Entry
 from fastml._kernels.nodes cimport REORDERED, SUBSET
 from fastml._kernels.simd cimport (
-    LANES, bit_length, iload, imax, imin, iota, ioverlap, isplat, istore, iwiden_bytes,
-    iwiden_words, prefetch, vi,
+    LANES, iload, imax, imin, iota, isplat, istore, iwiden_bytes, iwiden_words, prefetch, vi,
 )
 
 cdef enum:
-    FITTED_ROWS = 2048  # these and their rows of the table share the L2 cache
-    KEPT_ROWS = 1 << 17  # the most in a tile: a few megabytes, against gathering them again
-    STREAMED_ROWS = 256  # of a larger node, at a time
+    TILE_ROWS = 2048  # the tile and its rows of the table share the L2 cache
     CHUNK_ROWS = 64  # rows whose buckets are worked out ahead of adding them
 
 cdef cppclass Tile:
-    int32_t* ranks  # room for the rows of a node, up to KEPT_ROWS, and four more
-    int32_t* shortlist  # room for the rows of any node
-    int n_lanes  # of the last gather
+    int32_t ranks[(TILE_ROWS + 4) * LANES]
     int32_t slots[CHUNK_ROWS * LANES]  # where in a bucket's stat each rank's sum lies
     int32_t low[LANES]  # over the whole node
     int32_t high[LANES]
@@ -70,11 +65,10 @@ cdef inline void _gather_scattered(
         offsets[lane] = <int64_t>buckets.candidates[lane].column * problem.rank_size
         nearest, farthest = min(nearest, offsets[lane]), max(farthest, offsets[lane])
     for i in range(count):
-        if count >= STREAMED_ROWS:  # a smaller node's rows are still in cache from its parent
-            row = table + samples[i + AHEAD].row * row_size
-            prefetch(row + nearest)
-            prefetch(row + (nearest + farthest >> 1))
-            prefetch(row + farthest)
+        row = table + samples[i + AHEAD].row * row_size
+        prefetch(row + nearest)
+        prefetch(row + (nearest + farthest >> 1))
+        prefetch(row + farthest)
         row = table + samples[i].row * row_size
         for lane in range(LANES):  # a constant trip count unrolls
             if lane == n_lanes:
@@ -97,40 +91,32 @@ cdef inline int32_t _alter(
     return rank
 
 
-cdef inline int32_t* _ranks_from(const Region* region, Tile* tile, int64_t start) noexcept nogil:
-    return tile.ranks + (start * LANES if region.count <= KEPT_ROWS else 0)
-
-
 cdef inline void _gather(
-    const Problem* problem, const Region* region, int64_t start, int64_t count,
-    const Buckets* buckets, Tile* tile,
+    const Problem* problem, const Sample* samples, int64_t count, const Buckets* buckets, Tile* tile
 ) noexcept nogil:
-    """Put some of the region's rows in the tile, and widen its ranges to take them in."""
-    cdef const Sample* samples = samples_of(problem, region) + start
-    cdef int32_t* rows = _ranks_from(region, tile, start)
+    """Fill the tile, and widen its ranges to take in these rows."""
     cdef vi low = iload(tile.low), high = iload(tile.high), mask = isplat(problem.rank_mask), ranks
     cdef Candidate candidate
     cdef int32_t* rank
     cdef int64_t i
     cdef int lane
     if tile.is_consecutive:
-        _gather_consecutive(problem, samples, count, buckets.candidates[0].column, rows)
+        _gather_consecutive(problem, samples, count, buckets.candidates[0].column, tile.ranks)
     else:
-        _gather_scattered(problem, samples, count, buckets, rows)
+        _gather_scattered(problem, samples, count, buckets, tile.ranks)
     if problem.has_gaps or problem.has_reordered:
         for lane in range(buckets.n_lanes):
             candidate = buckets.candidates[lane]
             if _is_altered(problem, candidate):
                 for i in range(count):
-                    rank = rows + i * LANES + lane
+                    rank = &tile.ranks[i * LANES + lane]
                     rank[0] = _alter(problem, candidate, rank[0] & problem.rank_mask)
     for i in range(count):
-        ranks = iload(rows + i * LANES) & mask
-        istore(rows + i * LANES, ranks)
+        ranks = iload(tile.ranks + i * LANES) & mask
+        istore(tile.ranks + i * LANES, ranks)
         low, high = imin(low, ranks), imax(high, ranks)
     istore(tile.low, low)
     istore(tile.high, high)
-    tile.n_lanes = buckets.n_lanes
 
 
 cdef inline void _add(
@@ -150,9 +136,7 @@ cdef inline void _fill(
     """Add the tile's rows, which are the region's from `start` on, to the buckets."""
     cdef const Sample* samples = samples_of(problem, region) + start
     cdef const double* distances = problem.distances + region.start + start
-    cdef const int32_t* ranks = (
-        &buckets.places[0] if buckets.n_placed else _ranks_from(region, tile, start)
-    )
+    cdef const int32_t* ranks = &buckets.places[0] if buckets.n_placed else &tile.ranks[0]
     cdef double* sums = buckets.sums
     cdef vi low = isplat(0) if buckets.n_placed else iload(buckets.low)
     cdef vi shift = isplat(0) if buckets.n_placed else iload(buckets.shift)
@@ -199,22 +183,23 @@ cdef inline bint bucket_tile(
     const Problem* problem, const Region* region, Buckets* buckets, Tile* tile
 ) noexcept nogil:
     """Fill the buckets for their candidates; false if there is nothing to sweep."""
+    cdef const Sample* samples = samples_of(problem, region)
     cdef int64_t start = 0, size, count = region.count
     cdef int32_t widest = 0
     cdef int lane
     istore(tile.low, isplat(INT32_MAX))
     istore(tile.high, isplat(0))
     begin(buckets)
-    if count > FITTED_ROWS:
+    if count > TILE_ROWS:
         _cover_lanes(problem, region, buckets, tile, False)
         clear(buckets, region)
         while start < count:
-            size = min(count - start, STREAMED_ROWS)
-            _gather(problem, region, start, size, buckets, tile)
+            size = min(count - start, 4 * CHUNK_ROWS)
+            _gather(problem, samples + start, size, buckets, tile)
             _fill(problem, region, start, size, buckets, tile)
             start += size
         return True
-    _gather(problem, region, 0, count, buckets, tile)
+    _gather(problem, samples, count, buckets, tile)
     for lane in range(buckets.n_lanes):
         widest = max(widest, tile.high[lane] - tile.low[lane])
     if widest == 0:
@@ -229,69 +214,29 @@ cdef inline bint bucket_tile(
     return True
 
 
-cdef inline int64_t shortlist_rows(
-    const Problem* problem, const Region* region, const Buckets* buckets, Tile* tile, uint32_t lanes
-) noexcept nogil:
-    """List the rows that are in or near a live bucket of any of `lanes`, and count them.
-
-    Each lane's buckets are taken in 32 groups, so that one shift looks a row up in all the lanes.
-    """
-    cdef int coarser = max(0, bit_length(buckets.n_buckets - 1) - 5), bucket
-    cdef vi live = isplat(0), one = isplat(1), low = iload(buckets.low)
-    cdef vi shift = iload(buckets.shift) + isplat(coarser), group
-    cdef int64_t i, size, start = 0, count = 0
-    cdef int32_t* shortlist = tile.shortlist
-    cdef const int32_t* ranks
-    for bucket in range(buckets.n_buckets):
-        live |= (isplat(buckets.alive[bucket] & lanes) >> iota() & one) << (bucket >> coarser)
-    while start < region.count:
-        size = min(region.count - start, STREAMED_ROWS)
-        if region.count > KEPT_ROWS:
-            _gather(problem, region, start, size, buckets, tile)
-        ranks = _ranks_from(region, tile, start)
-        for i in range(size):
-            group = (iload(ranks + i * LANES) - low) >> shift & isplat(31)
-            shortlist[count] = start + i
-            count += ioverlap(live >> group, one)
-        start += size
-    return count
-
-
 cdef inline int64_t collect_survivors(
     const Problem* problem, const Region* region, const Buckets* buckets, const Tile* tile,
-    int64_t n_listed, int lane, Entry* survivors,
+    int lane, Entry* survivors,
 ) noexcept nogil:
-    """List the shortlisted rows that are in a lane's live buckets, and count them."""
+    """List the rows in a lane's live buckets, and return their number."""
     cdef const Sample* samples = samples_of(problem, region)
     cdef Candidate candidate = buckets.candidates[lane]
     cdef const uint8_t* column = problem.ranks + <int64_t>candidate.column * problem.rank_size
     cdef int32_t rank, low = buckets.low[lane], shift = buckets.shift[lane]
-    cdef int64_t i, listed, count = 0, row_size = problem.row_size
+    cdef int64_t i, count = 0, row_size = problem.row_size, n_rows = region.count
     cdef uint32_t mask = problem.rank_mask
-    cdef bint is_altered = _is_altered(problem, candidate), is_kept = region.count <= KEPT_ROWS
-    for listed in range(n_listed):
-        i = tile.shortlist[listed]
-        if is_kept:
+    cdef bint is_altered = _is_altered(problem, candidate)
+    for i in range(n_rows):
+        if n_rows <= TILE_ROWS:
             rank = tile.ranks[i * LANES + lane]
         else:
+            prefetch(column + samples[i + AHEAD].row * row_size)
             rank = load_rank(column + samples[i].row * row_size, mask)
             if is_altered:
                 rank = _alter(problem, candidate, rank)
         survivors[count] = Entry(rank, i)
         count += buckets.alive[(rank - low) >> shift] >> lane & 1
     return count
-
-
-cdef inline const int32_t* kept_lane(
-    const Region* region, const Buckets* buckets, const Tile* tile, int32_t column
-) noexcept nogil:
-    """Right after a region's search: a column's lane, if the tile still holds it, or NULL."""
-    cdef const int32_t* found = NULL
-    cdef int lane
-    for lane in range(tile.n_lanes if region.count <= KEPT_ROWS else 0):
-        if buckets.candidates[lane].column == column:
-            found = tile.ranks + lane
-    return found
 
 
 cdef inline bint varies(
