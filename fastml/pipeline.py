@@ -312,6 +312,8 @@ class Pipeline(NamedParts):
         weights = None if sample_weight is None else read_weights(sample_weight, count_rows(X))
         drops_rows = weights is not None and not weights.all() and self._may_drop_rows()
         resamples = any(is_sampler(step) for _, step in self.steps)
+        if resamples:
+            self._refuse_cross_fitting()
         if resamples or (drops_rows and not runs_users_code(self)):
             return self.fit(X, y, weights, groups, **params)._transform(X, encoded)
         # A step's own `fit_transform` may keep each row's target out of that row's output.
@@ -325,6 +327,16 @@ class Pipeline(NamedParts):
         return rows.fit_transform_present(
             self, fit_transform, lambda X: self._transform(X, encoded)
         )
+
+    def _refuse_cross_fitting(self) -> None:
+        """A sampler breaks the link between a step's out-of-fold output and the caller's rows."""
+        for name, part in self.get_params().items():
+            if hasattr(part, "cv") and "fit_transform" in vars(type(part)):
+                raise ValueError(
+                    f"Step {name!r} keeps each row's target out of its output by cross-fitting, "
+                    "which fit_transform cannot do in a pipeline that has a sampler. Put the "
+                    "steps in one pipeline with the final estimator, and call fit."
+                )
 
     def _transform(self, X: Any, encoded: bool, **params: Any) -> Any:
         self._check_fitted()

@@ -295,6 +295,17 @@ def test_weights_of_zero_do_not_let_a_target_encoder_leak(wrap, output):
         assert_array_equal(found.index, ids.index)
 
 
+def test_a_sampler_does_not_let_a_target_encoder_leak():
+    ids, encoder = (
+        np.arange(120)[:, None] % 10,
+        preprocessing.TargetEncoder(cv=model_selection.KFold(3)),
+    )
+    with pytest.raises(ValueError, match=r"'targetencoder' keeps each row's target out"):
+        make_pipeline(EveryThird(), encoder).fit_transform(ids, y)
+    seen = make_pipeline(EveryThird(), encoder, Recorder()).fit(ids, y)[-1].seen_["X"]
+    assert_allclose(seen, encoder.fit_transform(ids[::3], y[::3]))
+
+
 def test_a_model_with_fixed_folds_gets_no_leaked_target():
     ids, kept = np.arange(120)[:, None] % 30, COUNTS > 0
     encoder, model = preprocessing.TargetEncoder(cv=model_selection.KFold(3)), Recorder()
