@@ -35,7 +35,6 @@ cdef cppclass Worker:
     Search search
     ClassTally tally
     vector[Pending] stack
-    Piece piece
 
 
 cdef inline bint may_split(const Problem* problem, const Region* region) noexcept nogil:
@@ -134,12 +133,10 @@ cdef inline int grow_subtree(
     const Problem* problem, Region region, Worker* worker, Piece* piece
 ) except -1 nogil:
     """Grow a whole subtree, depth first."""
-    cdef Piece* draft = &worker.piece
     cdef Pending pending
     cdef Region left
     cdef Split split
-    draft.records.clear()
-    draft.shares.clear()
+    piece.records.reserve(2 * <int64_t>region.count)  # only the part that is written takes memory
     worker.stack.clear()
     while True:
         if may_split(problem, &region):
@@ -147,18 +144,16 @@ cdef inline int grow_subtree(
             if is_stopped(problem):
                 return 0
             if is_worthwhile(problem, &region, &split):
-                pending.parent = draft.records.size()
-                add_split(problem, &region, &split, &worker.tally, draft, &left, &pending.region)
+                pending.parent = piece.records.size()
+                add_split(problem, &region, &split, &worker.tally, piece, &left, &pending.region)
                 worker.stack.push_back(pending)
                 region = left
                 continue
-        add_leaf(problem, &region, &worker.tally, draft)
+        add_leaf(problem, &region, &worker.tally, piece)
         if worker.stack.empty():
             break
         region, pending.parent = worker.stack.back().region, worker.stack.back().parent
         worker.stack.pop_back()
-        draft.records[pending.parent].node.right = draft.records.size() - pending.parent
-    set_thresholds(problem, draft)
-    piece.records.assign(draft.records.begin(), draft.records.end())
-    piece.shares.assign(draft.shares.begin(), draft.shares.end())
+        piece.records[pending.parent].node.right = piece.records.size() - pending.parent
+    set_thresholds(problem, piece)
     return 0
