@@ -3,6 +3,7 @@
 #pragma once
 #include <stdint.h>
 #include <string.h>
+#include <type_traits>
 
 #if defined(__AVX512F__)
 #define LANES 16
@@ -149,13 +150,44 @@ template <typename T> static inline Vector<T> vsplat(T x) { return x - Vector<T>
 /* Both give b where either is NaN. */
 template <typename T> static inline Vector<T> vmax(Vector<T> a, Vector<T> b) {
     if constexpr (sizeof(T) == 8) return dmax(a, b);
+#ifdef X86
+    else if constexpr (std::is_same_v<T, float>) return X86(max_ps)(a, b);
+#endif
     else return a > b ? a : b;
 }
 template <typename T> static inline Vector<T> vmin(Vector<T> a, Vector<T> b) {
     if constexpr (sizeof(T) == 8) return dmin(a, b);
+#ifdef X86
+    else if constexpr (std::is_same_v<T, float>) return X86(min_ps)(a, b);
+#endif
     else return a < b ? a : b;
 }
 template <typename T> static inline Vector<T> vabs(Vector<T> v) { return (Vector<T>)((vi)v & ~(vi)-Vector<T>{}); }
+template <typename T> static inline Vector<T> vif_above(Vector<T> a, Vector<T> b, Vector<T> yes, Vector<T> no) {
+    return a > b ? yes : no;
+}
+/* e^x to about two ulps, and 1 at 0. It is 0 for NaN and below about -708.7 (float: -87.7), and
+   infinite above 709.4 (88.4). */
+template <typename T> static inline Vector<T> vexp(Vector<T> x) {
+    constexpr bool wide = sizeof(T) == 8;
+    typedef Vector<std::conditional_t<wide, uint64_t, uint32_t>> bits;
+    /* Adding this rounds to a whole number, and leaves that in the low bits as a biased exponent. */
+    constexpr T rounder = wide ? 0x1.8p52 + 1023 : 0x1.8p23 + 127;
+    x = vmin<T>(vmax<T>(x, vsplat<T>(wide ? -709 : -88)), vsplat<T>(wide ? 710 : 89));
+    Vector<T> biased = x * T(1.4426950408889634) + rounder, doublings = biased - rounder;
+    /* log 2 in two parts, of which the first multiplies exactly. */
+    Vector<T> r = x - doublings * T(0.693359375) + doublings * T(2.1219444005469058e-4), r2 = r * r, tail;
+    if constexpr (wide) {
+        Vector<T> r4 = r2 * r2;
+        tail = (0.5000000000000001 + 0.1666666666666667 * r) + r2 * (0.04166666666662412 + 0.008333333333326134 * r)
+             + r4 * ((1.3888888917215588e-3 + 1.984126987482231e-4 * r)
+                     + r2 * (2.4801521293463865e-5 + 2.7557255398338715e-6 * r)
+                     + r4 * (2.7620089481954584e-7 + 2.5105217695684516e-8 * r));
+    } else {
+        tail = (0.5f + 0.16666577f * r) + r2 * ((0.041666465f + 0.0083631815f * r) + r2 * 0.0013933652f);
+    }
+    return (T(1) + (r + r2 * tail)) * (Vector<T>)((bits)biased << (wide ? 52 : 23));
+}
 /* 1 where true and 0 elsewhere. */
 template <typename T> static inline Vector<T> vunequal(Vector<T> a, Vector<T> b) {
     return a != b ? vsplat<T>(1) : Vector<T>{};
