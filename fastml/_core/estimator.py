@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property, wraps
 from types import MappingProxyType
-from typing import Any, ClassVar, Self, TypeVar, cast
+from typing import Any, ClassVar, Self, SupportsIndex, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -107,9 +107,15 @@ class Estimator:
         derived = self._cached_names()
         return {name: value for name, value in vars(self).copy().items() if name not in derived}
 
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        if self.__sklearn_is_fitted__():
+            self._check_params()  # now, while the model can still be mended, and not on loading
+        return super().__reduce_ex__(protocol)
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         if self.__sklearn_is_fitted__():
+            self._check_params()
             self._check_state()
 
     @classmethod
@@ -144,6 +150,8 @@ class Estimator:
 
     def _check_state(self) -> None:
         """Raise `ValueError` if loaded state is unsafe for a kernel. Subclasses extend this."""
+        if type(self.schema_) is not Schema:
+            raise ValueError(f"This {type(self).__name__} is damaged: it has no schema.")
         if self.n_features_in_ != self.schema_.n_columns:
             raise ValueError(
                 f"This {type(self).__name__} is damaged: n_features_in_ is "

@@ -28,6 +28,7 @@ from fastml._core.values import (
 
 _Result = TypeVar("_Result")
 
+MAX_COLUMNS = 2**28
 # Up to this many rows, a Python step a cell is quicker than a few NumPy calls a column.
 FEW_ROWS = 32
 # Up to this many cells, that is quicker even than checking a frame's dtypes.
@@ -49,6 +50,8 @@ class Schema:
     def __init__(
         self, n_columns: int, labels: list[str] | None, special: dict[int, Column]
     ) -> None:
+        if n_columns > MAX_COLUMNS:
+            raise ValueError(f"X has {n_columns:,} columns, but the limit is {MAX_COLUMNS:,}.")
         self.n_columns, self.labels, self.special = n_columns, labels, special
         self.names = object_array(labels) if labels and not _are_positions(labels) else None
         self.n_levels = np.zeros(n_columns, np.int32)
@@ -84,6 +87,8 @@ class Schema:
         }
         if labels is not None and len(labels) != n_columns:
             raise ValueError(f"The schema is damaged: {len(labels)} names, {n_columns} columns.")
+        if not all(isinstance(label, str) for label in labels or ()):
+            raise ValueError("The schema is damaged: a column's name is not text.")
         for index, column in special.items():
             n_levels = len(column.code_of) if column.is_categorical else 0
             known = 0 <= index < n_columns and column.kind in get_args(Kind)

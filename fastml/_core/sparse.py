@@ -51,6 +51,13 @@ def with_float_values(matrix: Any) -> Any:
     return sparse.csr_array((values, matrix.indices, matrix.indptr), shape=matrix.shape)
 
 
+def require_sound(matrix: Any) -> None:
+    """Raise `ValueError` unless every index of a compressed matrix lies within it."""
+    if (matrix.indptr[1:] < matrix.indptr[:-1]).any():  # SciPy skips this when nothing is stored
+        raise ValueError("indptr must not decrease.")
+    matrix.check_format(full_check=True)
+
+
 def _canonical(X: Any) -> Any:
     """Return CSR with sorted indices, no duplicates and no stored zeros; X's own arrays if fit."""
     if X.format == "csr" and _is_ready(X):
@@ -98,7 +105,5 @@ def _rebuild(X: Any) -> Any:
         return X
     arrays = tuple(np.require(part, None, ["C", "A"]) for part in (X.data, X.indices, X.indptr))
     matrix = getattr(sparse, f"{X.format}_array")(arrays, shape=X.shape)
-    if (matrix.indptr[1:] < matrix.indptr[:-1]).any():  # SciPy skips this when nothing is stored
-        raise ValueError("indptr must not decrease.")
-    matrix.check_format(full_check=True)
+    require_sound(matrix)
     return matrix
