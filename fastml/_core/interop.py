@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastml._core import sklearn_glue
-from fastml._core.estimator import Estimator
+from fastml._core.estimator import Estimator, has_params
 from fastml._core.parameters import N_JOBS
 from fastml._core.table import Table, read_table
 from fastml._core.threads import Job
@@ -88,6 +88,20 @@ def is_fitted(estimator: Any) -> bool:
     # One without tags need not mark its fit at all.
     return not (
         hasattr(estimator, "__sklearn_tags__") and estimator.__sklearn_tags__().requires_fit
+    )
+
+
+def is_pairwise(model: Any) -> bool:
+    """Say whether the model takes a kernel or distance for each pair of rows."""
+    if steps := getattr(model, "steps", None):  # Later steps get what the first one makes.
+        return is_pairwise(next((step for _, step in steps if hasattr(step, "fit")), None))
+    params = model.get_params() if has_params(model) else {}
+    return any(
+        value == "precomputed" and name.endswith(("kernel", "metric"))
+        if isinstance(value, str)
+        else is_pairwise(value)
+        for name, value in params.items()
+        if "__" not in name
     )
 
 

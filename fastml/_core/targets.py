@@ -54,6 +54,12 @@ def encode_column(
     return classes, new_codes.take(codes)
 
 
+def positions(labels: Array, among: Array) -> Array:
+    """Return where each label stands in `among`, or -1."""
+    place_of = {label: place for place, label in enumerate(among.tolist())}
+    return np.array([place_of.get(label, -1) for label in labels.tolist()], np.intp)
+
+
 def read_targets(y: Any, n_rows: int) -> NDArray[np.float64]:
     """Return finite regression targets. Never write to them: they may be the caller's own."""
     return read_finite_numbers(_required(y), n_rows, "y")

@@ -19,6 +19,7 @@ kernels = [
   'tally',
   'target',
   'thresholds',
+  'votes',
 ]
 
 level_flags = {'baseline': []}

@@ -9,7 +9,7 @@ from fastml._core.blocks import map_blocks
 from fastml._core.errors import undefined_metric_class, warn
 from fastml._core.interop import count_rows
 from fastml._core.scores import Floats
-from fastml._core.targets import encode_column
+from fastml._core.targets import encode_column, positions
 from fastml._core.values import Array, Coded, Plain, Values, factorize, object_array, quote
 from fastml._core.vectors import read_finite_numbers, read_vector
 from fastml._core.weights import Weights, read_weights
@@ -153,12 +153,6 @@ def read_labels(labels: Any) -> Array:
     if not len(listed) or len(set(listed)) < len(listed):
         raise ValueError(f"labels must list at least one label, each once; got [{quote(listed)}].")
     return listed
-
-
-def positions(labels: Array, among: Array) -> Array:
-    """Return where each label stands in `among`, or -1."""
-    place_of = {label: place for place, label in enumerate(among.tolist())}
-    return np.array([place_of.get(label, -1) for label in labels.tolist()], np.intp)
 
 
 def find_positive(classes: Array, pos_label: Any) -> int:

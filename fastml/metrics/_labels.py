@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 from fastml._core.memory import require_memory
 from fastml._core.parameters import Choice
 from fastml._core.scores import Floats, accuracy
+from fastml._core.targets import positions
 from fastml._core.values import Array, object_array, quote
-from fastml.metrics._inputs import Pairs, positions, read_labels, read_pairs, warn_undefined
+from fastml.metrics._inputs import Pairs, read_labels, read_pairs, warn_undefined
 
 
 def accuracy_score(

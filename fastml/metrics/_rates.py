@@ -8,11 +8,11 @@ from numpy.typing import ArrayLike
 
 from fastml._core.parameters import Choice, Real, Satisfies
 from fastml._core.scores import Floats
+from fastml._core.targets import positions
 from fastml._core.values import Array, object_array, quote
 from fastml.metrics._inputs import (
     Pairs,
     find_positive,
-    positions,
     read_labels,
     read_pairs,
     warn_undefined,

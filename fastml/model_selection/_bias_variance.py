@@ -10,11 +10,10 @@ from fastml._core.interop import count_rows, estimator_type
 from fastml._core.memory import require_memory
 from fastml._core.parameters import Choice
 from fastml._core.random import RandomState
-from fastml._core.targets import encode_column
+from fastml._core.targets import encode_column, positions
 from fastml._core.values import Array
 from fastml._core.vectors import read_finite_numbers, read_vector
 from fastml._core.weights import read_weights
-from fastml.metrics._inputs import positions
 from fastml.model_selection._draws import Bootstrap
 from fastml.model_selection._rows import Rows, Splits
 from fastml.model_selection._splitter import Split

@@ -8,12 +8,13 @@ from itertools import chain
 from typing import Any, NamedTuple, Self, TypeVar
 
 from fastml._core.errors import warn
-from fastml._core.estimator import clone, has_params
+from fastml._core.estimator import clone
 from fastml._core.interop import (
     count_rows,
     estimator_type,
     fit_weighted,
     fits_job,
+    is_pairwise,
     shared_input,
     take_params,
     take_rows,
@@ -158,20 +159,6 @@ class Splits(NamedTuple):
             yield split
         if n_made != self.n_splits:
             raise ValueError(f"cv.split does not make the {self.n_splits} splits of get_n_splits.")
-
-
-def is_pairwise(model: Any) -> bool:
-    """Say whether the model takes a kernel or distance for each pair of rows."""
-    if steps := getattr(model, "steps", None):  # Later steps get what the first one makes.
-        return is_pairwise(next((step for _, step in steps if hasattr(step, "fit")), None))
-    params = model.get_params() if has_params(model) else {}
-    return any(
-        value == "precomputed" and name.endswith(("kernel", "metric"))
-        if isinstance(value, str)
-        else is_pairwise(value)
-        for name, value in params.items()
-        if "__" not in name
-    )
 
 
 def _ignores_groups(splitter: Any) -> bool:

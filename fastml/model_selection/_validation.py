@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastml._core.members import widen
 from fastml._core.random import RandomState
 from fastml._core.scores import Floats
 from fastml._core.values import Array
-from fastml.metrics._inputs import positions
 from fastml.metrics._scorers import METHOD, check_scoring, read_scorers
 from fastml.model_selection._draws import Bootstrap
 from fastml.model_selection._folds import LeaveOneOut
@@ -196,7 +196,7 @@ def cross_val_predict(
         )
     if method != "predict" and classes[0] is not None:
         every = np.unique(np.concatenate(classes))
-        outputs = tuple(_widen(*fold, every, method) for fold in zip(outputs, classes, strict=True))
+        outputs = tuple(widen(*fold, every, method) for fold in zip(outputs, classes, strict=True))
     joined = np.concatenate(outputs)
     in_order = np.empty_like(joined)
     in_order[tested] = joined
@@ -226,19 +226,3 @@ def bootstrap_score(
     apparent = contest.run(rows, Splits.of([(every, every)], estimator, rows)).test["score"].item()
     estimate = _DRAWN_SHARE * out_of_bag.mean() + (1 - _DRAWN_SHARE) * apparent
     return BootstrapScore(float(estimate), out_of_bag, apparent)
-
-
-def _widen(output: Array, known: Array, classes: Array, method: str) -> Array:
-    """Give a fold's output a column for each class, those that its model never saw included."""
-    if len(known) == len(classes):
-        return output
-    if output.shape[1:] != (len(known),):
-        raise ValueError(
-            f"A training fold has only {len(known)} of the {len(classes)} classes, so its "
-            f"{method} cannot be matched with the others'. Use stratified folds."
-        )
-    wide = np.full(
-        (len(output), len(classes)), 0 if method == "predict_proba" else np.finfo(float).min, float
-    )
-    wide[:, positions(known, classes)] = output
-    return wide

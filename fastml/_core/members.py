@@ -1,0 +1,125 @@
+"""What the estimators that combine other estimators' predictions share."""
+
+from collections.abc import Callable, Sequence
+from math import prod
+from typing import Any, TypeVar
+
+import numpy as np
+
+from fastml._core.estimator import Estimator, Traits
+from fastml._core.frames import open_vector
+from fastml._core.interop import THREADED_CELLS, count_rows, fits_job, runs_users_code, shared_input
+from fastml._core.output import is_sparse
+from fastml._core.schema import outline, require_cells
+from fastml._core.table import Table
+from fastml._core.targets import positions
+from fastml._core.values import Array, factorize, quote
+from fastml._core.weights import Weights, read_weights
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+
+
+class Wrapper(Estimator):
+    """An estimator whose members all get the same columns: encoded once, if all can take that."""
+
+    _traits = Traits(missing=True, sparse=True)
+
+    n_jobs: int | None = None
+    _encodes: bool
+
+    def _learn_input(
+        self, X: Any, sample_weight: Any, members: Sequence[Any]
+    ) -> tuple[Any, Weights | None]:
+        """Return X as the members take it, and the weights. Without members, X stays as it is."""
+        X = shared_input(members, X, self.n_jobs) if members else X
+        self._encodes = isinstance(X, Table)
+        schema = X.schema if self._encodes else outline(X)
+        require_cells(n_rows := count_rows(X), schema.n_columns)
+        weights = read_weights(sample_weight, n_rows)
+        if self._encodes and weights is not None and not weights.all():
+            X = X.with_levels_of(weights > 0)
+        self._adopt_schema(X.schema if self._encodes else schema)
+        return X, weights
+
+    def _read_input(self, X: Any) -> Any:
+        """Return new rows as the members take them."""
+        self._check_fitted()
+        return self.schema_.read(X, self.n_jobs) if self._encodes else X
+
+    def _map(
+        self, task: Callable[[_Item], _Result], items: Sequence[_Item], X: Any, *, alike: bool
+    ) -> list[_Result]:
+        """Return `task(item)` for each item, which stands for a call of a member on X.
+
+        Our members use threads themselves, so they only run side by side if they are `alike`.
+        """
+        n_cells = count_cells(X)
+        if self.n_jobs is None and (n_cells < THREADED_CELLS or not alike):
+            return list(map(task, items))
+        parts = self._parts()
+        with fits_job(self.n_jobs, parts, len(items), n_cells, "Running members") as job:
+
+            def run(item: _Item) -> _Result:
+                result = task(item)
+                job.advance()
+                return result
+
+            if not (alike or any(map(runs_users_code, parts))):
+                return [job.map(run, [item])[0] for item in items]
+            # The tasks left over are too few to fill the threads, so each gets a larger share.
+            n_full = len(items) - len(items) % job.n_threads
+            return job.map(run, items[:n_full]) + job.map(run, items[n_full:])
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        parts = [part for part in self._parts() if hasattr(part, "__sklearn_tags__")]
+        inputs = [part.__sklearn_tags__().input_tags for part in parts]
+        for name, combine in ("allow_nan", all), ("sparse", all), ("pairwise", any):
+            setattr(tags.input_tags, name, combine(getattr(each, name) for each in inputs))
+        return tags
+
+
+def count_cells(X: Any) -> int:
+    """Return the number of values that any table stores."""
+    if isinstance(X, Table):
+        return X.n_cells
+    return int(X.nnz if is_sparse(X) else prod(getattr(X, "shape", [count_rows(X)])))
+
+
+def predict_positions(member: Any, X: Any, classes: Array) -> Array:
+    """Return where each label that a member predicts stands in `classes`."""
+    labels, codes, *_ = factorize(open_vector(member.predict(X)))
+    return _places(labels, classes).take(codes)
+
+
+def widen(output: Array, known: Array, classes: Array, method: str = "predict_proba") -> Array:
+    """Give the output of a model of the `known` classes a column for each of `classes`."""
+    if known.tolist() == classes.tolist():
+        return output
+    if output.shape[1:] != (len(known),):
+        raise ValueError(
+            f"A training fold has only {len(known)} of the {len(classes)} classes, so its "
+            f"{method} cannot be matched with the others'. Use stratified folds."
+        )
+    wide = np.full(
+        (len(output), len(classes)), 0 if method == "predict_proba" else np.finfo(float).min, float
+    )
+    wide[:, _places(known, classes)] = output
+    return wide
+
+
+def class_scores(member: Any, X: Any, classes: Array, method: str = "predict_proba") -> Array:
+    """Return a member's probabilities or decision values, with the columns of `classes`."""
+    known = np.asarray(getattr(member, "classes_", classes))
+    return widen(np.asarray(getattr(member, method)(X)), known, classes, method)
+
+
+def _places(labels: Array, classes: Array) -> Array:
+    places = positions(labels, classes)
+    if places.min() < 0:
+        raise ValueError(
+            f"A member predicts {quote(labels[places < 0])}, but the classes in y are "
+            f"{quote(classes, 20)}."
+        )
+    return places

@@ -1,0 +1,30 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.utils.multiclass import _ovr_decision_function
+
+from fastml._core.votes import Stakes, Tally, pairwise_votes
+
+
+@pytest.mark.parametrize("n_rows", [1, 7, 512, 513, 1100])
+def test_a_tally_in_parts_counts_each_members_vote_and_margin(n_rows):
+    rng = np.random.default_rng(0)
+    code = rng.integers(-1, 2, (5, 9), dtype=np.int8)
+    margins = rng.integers(-3, 4, (9, n_rows)) / 2
+    tally = Tally(5, n_rows)
+    for start, stop in (0, 4), (4, 9):
+        tally.add(Stakes.of_code(code).between(start, stop), margins[start:stop])
+    assert_array_equal(tally.wins, (code[:, :, None] == np.where(margins > 0, 1, -1)).sum(axis=1))
+    assert_array_equal(tally.confidence, code @ margins)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3, 8])
+def test_pairwise_votes_are_scikit_learns(n_classes):
+    margins = np.random.default_rng(0).normal(size=(50, n_classes * (n_classes - 1) // 2)).round(1)
+    expected = _ovr_decision_function(margins > 0, margins, n_classes)
+    assert_allclose(pairwise_votes(margins, n_classes), expected, atol=1e-12)
+
+
+def test_pairwise_votes_refuse_the_wrong_number_of_pairs():
+    with pytest.raises(ValueError, match="4 classes do not make 5 pairs"):
+        pairwise_votes(np.zeros((2, 5)), 4)
