@@ -1,50 +1,70 @@
-# Each target installs what it needs into .venv. ARGS is passed on to pytest and the benchmarks.
+# Each target installs what it needs into VENV. ARGS is passed on to pytest and the benchmarks.
 PYTHON ?= python3
+VENV ?= .venv
 # meson looks for Cython and ninja on the path.
-export PATH := $(CURDIR)/.venv/bin:$(PATH)
+export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
-.PHONY: demo test lint check-wheel race scaling dev
+.PHONY: demo test test-sanitized test-oldest lint docs check-wheel race scaling dev
 
-demo: dev .venv/demo.group
-	.venv/bin/python docs/examples/quickstart.py
+demo: dev $(VENV)/demo.group
+	$(VENV)/bin/python docs/examples/quickstart.py
 
 # The whole suite runs at the best CPU level, and the kernels' tests at each lower one too.
-test: dev .venv/test.group
-	.venv/bin/python -m pytest $(ARGS)
-	for level in $$(python -c 'import fastml._kernels as k; print(*k.available_levels()[:-1])'); \
-	do FASTML_CPU=$$level python -m pytest tests/kernels || exit; done
+test: dev $(VENV)/test.group
+	$(TEST_ENV) python -m pytest $(ARGS)
+	for level in $$($(TEST_ENV) python -c 'import fastml._kernels as k; print(*k.available_levels()[:-1])'); \
+	do FASTML_CPU=$$level $(TEST_ENV) python -m pytest tests/kernels || exit; done
+
+# Python itself is not sanitized, so the run-time libraries are preloaded. It also leaks by design.
+test-sanitized:
+	$(MAKE) test VENV=.venv-sanitized \
+	  OPTIONS="bounds_checks=true b_sanitize=address,undefined b_lundef=false optimization=1 debug=true" \
+	  TEST_ENV="LD_PRELOAD='$$(c++ -print-file-name=libasan.so) $$(c++ -print-file-name=libstdc++.so)' \
+	    ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:log_path=$(CURDIR)/.venv-sanitized/report \
+	    UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1:log_path=$(CURDIR)/.venv-sanitized/report"
+
+# Pins each run-time dependency to its lower bound.
+test-oldest:
+	mkdir -p build
+	sed -n '/^dependencies/,/^]/s/ *"\(.*\)>=\(.*\)",/\1==\2/p' pyproject.toml > build/oldest.txt
+	PIP_CONSTRAINT=build/oldest.txt $(MAKE) test VENV=.venv-oldest OPTIONS=cpu_levels=baseline
 
 # import-linter reads the source folder, which the editable install would hide from it.
-lint: dev .venv/lint.group
-	.venv/bin/ruff check
-	.venv/bin/ruff format --check
-	.venv/bin/cython-lint fastml
-	.venv/bin/mypy
-	MESONPY_EDITABLE_SKIP=$(CURDIR)/.venv/build .venv/bin/lint-imports --no-logo
+lint: dev $(VENV)/lint.group
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/cython-lint fastml
+	$(VENV)/bin/mypy
+	MESONPY_EDITABLE_SKIP=$(CURDIR)/$(VENV)/build $(VENV)/bin/lint-imports --no-logo
+
+docs: dev $(VENV)/docs.group
+	$(VENV)/bin/sphinx-build --quiet --fail-on-warning docs build/site
 
 # Builds the last commit as an sdist and then a wheel, and uses it with nothing else installed.
-check-wheel: .venv/dist.group
+check-wheel: $(VENV)/dist.group
 	rm -rf build/wheel
-	.venv/bin/python -m build --outdir build/wheel -Csetup-args=-Dcpu_levels=baseline
-	.venv/bin/python -m venv build/wheel/venv
+	$(VENV)/bin/python -m build --outdir build/wheel -Csetup-args=-Dcpu_levels=baseline
+	[ "$$(uname)" != Linux ] || $(VENV)/bin/auditwheel repair --wheel-dir build/wheel/repaired build/wheel/*.whl
+	$(VENV)/bin/python -m venv build/wheel/venv
 	build/wheel/venv/bin/pip install --quiet build/wheel/*.whl
 	build/wheel/venv/bin/python -I tests/use_installed.py
 
-race scaling: dev .venv/race.group
-	.venv/bin/python -m benchmarks.$@ $(ARGS)
+race scaling: dev $(VENV)/race.group
+	$(VENV)/bin/python -m benchmarks.$@ $(ARGS)
 
 # An editable install: importing fastml recompiles the kernels that changed.
-dev: .venv/fastml.installed
+dev: $(VENV)/fastml.installed
 
-.venv/fastml.installed: .venv/build.group
-	.venv/bin/pip install --quiet --no-build-isolation --editable . -Cbuild-dir=.venv/build
+$(VENV)/fastml.installed: $(VENV)/build.group
+	$(VENV)/bin/pip install --quiet --no-build-isolation --editable . -Cbuild-dir=$(VENV)/build \
+	  $(OPTIONS:%=-Csetup-args=-D%)
 	touch $@
 
-.PRECIOUS: .venv/%.group
-.venv/%.group: pyproject.toml .venv/created
-	.venv/bin/pip install --quiet --group $*
+.PRECIOUS: $(VENV)/%.group
+$(VENV)/%.group: pyproject.toml $(VENV)/created
+	$(VENV)/bin/pip install --quiet --group $*
 	touch $@
 
-.venv/created:
-	$(PYTHON) -m venv --upgrade-deps .venv
+$(VENV)/created:
+	$(PYTHON) -m venv --upgrade-deps $(VENV)
 	touch $@

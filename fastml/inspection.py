@@ -152,8 +152,8 @@ def partial_dependence(
     Returns
     -------
     dict, whose items are also attributes
-        `grid_values`, an array for each feature; `average`, of shape (n_outputs, *grid); and
-        `individual`, of shape (n_outputs, n_rows, *grid). Two classes have one output, the later's.
+        `grid_values`, an array for each feature; `average`, of shape (n_outputs, ...); and
+        `individual`, of shape (n_outputs, n_rows, ...). Two classes have one output, the later's.
         The grid of a column of dates counts days since 1970.
 
     Examples

@@ -61,7 +61,7 @@ class PolynomialFeatures(TableTransformer):
     Attributes
     ----------
     n_output_features_ : int
-    powers_ : ndarray of shape (n_output_features_, n_columns)
+    powers_ : ndarray of shape (n_terms, n_columns)
         The power of each column, or of each of its indicators, in each term.
     """
 

@@ -1,0 +1,13 @@
+"""Sphinx settings. `make docs` builds the site."""
+
+import fastml
+
+project, release = "fastml", fastml.__version__
+extensions = ["myst_parser", "numpydoc", "sphinx.ext.autodoc", "sphinx.ext.autosummary"]
+templates_path = ["_templates"]
+html_theme = "furo"
+html_show_copyright = False
+default_role = "code"
+myst_heading_anchors = 3
+autodoc_typehints = "none"  # The docstrings say the same in words.
+numpydoc_show_class_members = False
