@@ -4,6 +4,7 @@ Once scikit-learn is imported, its namesakes of all but `InvalidParameterError` 
 """
 
 from fastml._core.errors import (
+    ConvergenceWarning,
     DataConversionWarning,
     FitFailedWarning,
     InvalidParameterError,
@@ -12,6 +13,7 @@ from fastml._core.errors import (
 )
 
 __all__ = [
+    "ConvergenceWarning",
     "DataConversionWarning",
     "FitFailedWarning",
     "InvalidParameterError",

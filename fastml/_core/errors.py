@@ -17,6 +17,10 @@ class InvalidParameterError(ValueError, TypeError):
     """A parameter has a value or a type that is not allowed."""
 
 
+class ConvergenceWarning(UserWarning):
+    """A solver stopped short of its tolerance."""
+
+
 class DataConversionWarning(UserWarning):
     """Input was reshaped or converted in a way that the caller may not expect."""
 
@@ -42,6 +46,11 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
 def not_fitted_class() -> type[NotFittedError]:
     """Return the class to raise when an estimator is used before `fit`."""
     return _recognisable(NotFittedError)
+
+
+def convergence_warning_class() -> type[ConvergenceWarning]:
+    """Return the category under which to warn of an unfinished fit."""
+    return _recognisable(ConvergenceWarning)
 
 
 def conversion_warning_class() -> type[DataConversionWarning]:
