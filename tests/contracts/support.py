@@ -1,6 +1,5 @@
 """The estimators under contract, small data for them, and ways to compare models."""
 
-import copy
 import importlib
 import inspect
 import io
@@ -16,6 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastml
 from fastml._core.estimator import Classifier, Estimator, Regressor
+from fastml._core.interop import takes_argument
 from fastml._core.transformer import Transformer
 from fastml.impute import SimpleImputer
 from fastml.tree import DecisionTreeRegressor
@@ -49,7 +49,7 @@ def public_estimators():
         if not package.name.startswith("_"):
             module = importlib.import_module(f"fastml.{package.name}")
             for member in (getattr(module, name) for name in module.__all__):
-                if isinstance(member, type) and hasattr(member, "fit"):
+                if isinstance(member, type) and takes_argument(getattr(member, "fit", len), "X"):
                     found[member] = package.name
     return found
 
@@ -155,6 +155,10 @@ def take_apart(model):
                 return len(arrays) - 1
             return None
 
+        def reducer_override(self, part):
+            """Take a fitted model as it is, even with a parameter that it would not save."""
+            return object.__reduce_ex__(part, 4) if isinstance(part, Estimator) else NotImplemented
+
     pickler = Pickler(stream := io.BytesIO())
     pickler.fast = True  # No memo: equal models give equal bytes, whichever objects they share.
     pickler.dump(model)
@@ -172,7 +176,8 @@ def put_together(skeleton, arrays):
 def fingerprint(model):
     """Return a value that is equal for models whose state has the same bits."""
     if hasattr(model, "cv_results_"):  # A search also records how long it took.
-        model = copy.copy(model)
+        state, model = vars(model), object.__new__(type(model))
+        vars(model).update(state)
         model.cv_results_ = {k: v for k, v in model.cv_results_.items() if "_time" not in k}
         model.refit_time_ = None
     skeleton, arrays, _ = take_apart(model)
