@@ -37,9 +37,11 @@ from fastml.metrics._regression import (
     mean_absolute_error,
     mean_absolute_percentage_error,
     mean_squared_error,
+    mean_squared_log_error,
     median_absolute_error,
     r2_score,
     root_mean_squared_error,
+    root_mean_squared_log_error,
 )
 from fastml.metrics._scorers import check_scoring, get_scorer, get_scorer_names, make_scorer
 from fastml.metrics.pairwise import pairwise_distances
@@ -72,6 +74,7 @@ __all__ = [
     "mean_absolute_error",
     "mean_absolute_percentage_error",
     "mean_squared_error",
+    "mean_squared_log_error",
     "median_absolute_error",
     "pairwise_distances",
     "precision_recall_curve",
@@ -82,6 +85,7 @@ __all__ = [
     "roc_auc_score",
     "roc_curve",
     "root_mean_squared_error",
+    "root_mean_squared_log_error",
     "specificity_score",
     "zero_one_loss",
 ]

@@ -58,6 +58,29 @@ def root_mean_squared_error(
     return _each_target(_root_squared, y_true, y_pred, sample_weight, multioutput)
 
 
+def mean_squared_log_error(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    multioutput: Multioutput = "uniform_average",
+) -> Any:
+    """Return the `mean_squared_error` of log(1 + y), for values above -1."""
+    return _each_target(partial(_of_logs, _squared), y_true, y_pred, sample_weight, multioutput)
+
+
+def root_mean_squared_log_error(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    multioutput: Multioutput = "uniform_average",
+) -> Any:
+    """Return the square root of each target's `mean_squared_log_error`."""
+    metric = partial(_of_logs, _root_squared)
+    return _each_target(metric, y_true, y_pred, sample_weight, multioutput)
+
+
 def mean_absolute_error(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -166,6 +189,17 @@ def _squared(targets: Floats, predicted: Floats, weights: Weights | None) -> flo
 
 def _root_squared(targets: Floats, predicted: Floats, weights: Weights | None) -> float:
     return math.sqrt(_squared(targets, predicted, weights))
+
+
+def _of_logs(
+    metric: Callable[..., float], targets: Floats, predicted: Floats, weights: Weights | None
+) -> float:
+    if weights is not None and not weights.all():
+        targets, predicted, weights = (part[weights > 0] for part in (targets, predicted, weights))
+    for name, values in ("y_true", targets), ("y_pred", predicted):
+        if (least := values.min()) <= -1:
+            raise ValueError(f"A log error needs values above -1, but {name} has {least:g}.")
+    return metric(np.log1p(targets), np.log1p(predicted), weights)
 
 
 def _absolute(targets: Floats, predicted: Floats, weights: Weights | None) -> float:

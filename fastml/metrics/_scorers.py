@@ -256,7 +256,9 @@ def _named_scorers() -> dict[str, Scorer]:
         _regression.mean_absolute_error,
         _regression.mean_absolute_percentage_error,
         _regression.mean_squared_error,
+        _regression.mean_squared_log_error,
         _regression.median_absolute_error,
+        _regression.root_mean_squared_log_error,
         _regression.root_mean_squared_error,
     ):
         scorers[f"neg_{loss.__name__}"] = Scorer(loss, sign=-1)

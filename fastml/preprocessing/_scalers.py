@@ -25,26 +25,9 @@ _NEUTRAL = {"factor": 1.0, "shift": 0.0, "divisor": 1.0, "offset": 0.0}
 
 
 class Scaler(TableTransformer):
-    """Maps each numeric column along a straight line that depends on its spread."""
+    """Maps each numeric column along a straight line."""
 
     _kept_dtypes = ("float64", "float32")
-
-    n_samples_seen_: Any
-    _spread: Spread
-
-    @fitting
-    def partial_fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
-        """Learn from these rows together with all earlier ones."""
-        if (previous := self._previous) is None:
-            return self.fit(X, y, sample_weight)
-        # A column that had no values yet may have numbers now.
-        schema = previous.schema_
-        special = {j: column for j, column in schema.special.items() if column.kind != "empty"}
-        self._adopt_schema(Schema(schema.n_columns, schema.labels, special))
-        table = self._read_table(X)
-        weights = read_weights(sample_weight, table.n_rows)
-        self._keep(previous._spread.merge(self._measure(table, weights)))
-        return self
 
     def inverse_transform(self, X: Any) -> Any:
         """Return scaled rows in their original units, with dates as days."""
@@ -57,22 +40,18 @@ class Scaler(TableTransformer):
             return in_sparse_style(matrix, X)
         return to_array(new_table(matrix, table.n_rows, None, special))
 
-    def set_partial_fit_request(self, **requests: bool | str | None) -> Self:
-        """Choose what scikit-learn's routing passes to `partial_fit`."""
-        self._requests = sklearn_glue.amend_requests(
-            type(self), self._requests, "partial_fit", requests
-        )
-        return self
-
-    def _describe(self, spread: Spread) -> None:
-        """Set the public attributes."""
+    def _line(self) -> tuple[Any, Any]:
+        """Return the centre and the scale of each column, unless the recipes are overridden."""
         raise NotImplementedError
 
     def _forward(self) -> Recipe:
-        raise NotImplementedError
+        centre, scale = self._line()
+        unit = _safe_unit(scale)
+        return {"factor": unit, "shift": centre * unit, "divisor": scale * unit}
 
     def _backward(self) -> Recipe:
-        raise NotImplementedError
+        centre, scale = self._line()
+        return {"factor": scale, "offset": centre}
 
     @property
     def _expects_numbers(self) -> bool:
@@ -80,21 +59,6 @@ class Scaler(TableTransformer):
 
     def _read_training(self, X: Any) -> Table:
         return with_booleans_as_numbers(super()._read_training(X))
-
-    def _learn(self, table: Table, weights: Weights | None, X: Any) -> None:
-        self._keep(self._measure(table, weights))
-
-    def _measure(self, table: Table, weights: Weights | None) -> Spread:
-        self._require_zeros_kept(table)
-        spread = column_spread(table, weights)
-        if categorical := list(_categories(table.schema)):
-            for field in spread[1:]:
-                field[categorical] = np.nan
-        return spread
-
-    def _keep(self, spread: Spread) -> None:
-        self._spread = spread
-        self._describe(spread)
 
     def _apply(self, table: Table, dtype: DTypeLike) -> tuple[Any, dict[int, Column]]:
         return self._follow(self._forward(), table, dtype)
@@ -116,7 +80,54 @@ class Scaler(TableTransformer):
             )
 
 
-class StandardScaler(Scaler):
+class RunningScaler(Scaler):
+    """A scaler whose line depends only on sums and extremes, which more rows can update."""
+
+    n_samples_seen_: Any
+    _spread: Spread
+
+    @fitting
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Learn from these rows together with all earlier ones."""
+        if (previous := self._previous) is None:
+            return self.fit(X, y, sample_weight)
+        # A column that had no values yet may have numbers now.
+        schema = previous.schema_
+        special = {j: column for j, column in schema.special.items() if column.kind != "empty"}
+        self._adopt_schema(Schema(schema.n_columns, schema.labels, special))
+        table = self._read_table(X)
+        weights = read_weights(sample_weight, table.n_rows)
+        self._keep(previous._spread.merge(self._measure(table, weights)))
+        return self
+
+    def set_partial_fit_request(self, **requests: bool | str | None) -> Self:
+        """Choose what scikit-learn's routing passes to `partial_fit`."""
+        self._requests = sklearn_glue.amend_requests(
+            type(self), self._requests, "partial_fit", requests
+        )
+        return self
+
+    def _describe(self, spread: Spread) -> None:
+        """Set the public attributes."""
+        raise NotImplementedError
+
+    def _learn(self, table: Table, weights: Weights | None, X: Any) -> None:
+        self._keep(self._measure(table, weights))
+
+    def _measure(self, table: Table, weights: Weights | None) -> Spread:
+        self._require_zeros_kept(table)
+        spread = column_spread(table, weights)
+        if categorical := list(_categories(table.schema)):
+            for field in spread[1:]:
+                field[categorical] = np.nan
+        return spread
+
+    def _keep(self, spread: Spread) -> None:
+        self._spread = spread
+        self._describe(spread)
+
+
+class StandardScaler(RunningScaler):
     """Give each numeric column a mean of 0 and a standard deviation of 1. Gaps stay gaps.
 
     Parameters
@@ -160,15 +171,6 @@ class StandardScaler(Scaler):
         self.mean_ = spread.mean if self.with_mean or self.with_std else None
         self.var_, self.scale_ = (spread.variance, spread.scale) if self.with_std else (None, None)
 
-    def _forward(self) -> Recipe:
-        mean, scale = self._line()
-        unit = _safe_unit(scale)
-        return {"factor": unit, "shift": mean * unit, "divisor": scale * unit}
-
-    def _backward(self) -> Recipe:
-        mean, scale = self._line()
-        return {"factor": scale, "offset": mean}
-
     def _line(self) -> tuple[Any, Any]:
         return self.mean_ if self.with_mean else 0.0, self.scale_ if self.with_std else 1.0
 
@@ -187,7 +189,7 @@ def _is_interval(value: Any) -> bool:
     return pair and all(isinstance(end, Real) for end in value) and 0 < value[1] - value[0] < np.inf
 
 
-class MinMaxScaler(Scaler):
+class MinMaxScaler(RunningScaler):
     """Map each numeric column's range onto one interval. Gaps stay gaps.
 
     Parameters

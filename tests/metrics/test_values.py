@@ -184,3 +184,14 @@ def test_roc_auc_on_any_number_of_threads(monkeypatch, n_threads):
     monkeypatch.setenv("FASTML_NUM_THREADS", str(n_threads))
     y = np.arange(90_001) < 900
     assert_same("roc_auc_score", y, np.random.default_rng(0).integers(0, 500, len(y)) + 9 * y)
+
+
+@pytest.mark.parametrize("name", ["mean_squared_log_error", "root_mean_squared_log_error"])
+def test_logarithmic_errors_are_scikit_learns_and_need_values_above_minus_one(name):
+    metric, oracle = getattr(ours, name), getattr(theirs, name)
+    truth, predicted, weights = np.random.default_rng(0).random((3, 50)) * 9
+    expected = oracle(truth, predicted, sample_weight=weights)
+    found = metric([*truth, -5], [*predicted, 0], sample_weight=[*weights, 0])
+    assert found == pytest.approx(expected)
+    with pytest.raises(ValueError, match="above -1, but y_pred has -1"):
+        metric([1, 2], [1, -1])
