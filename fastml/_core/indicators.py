@@ -42,7 +42,7 @@ class Indicators:
         for index, name in enumerate(column_names):
             if index in self.shares:
                 levels = [*self.schema.special[index].levels, "nan"]
-                names += [f"{name}_{levels[slot]}" for slot in self._shown(index)]
+                names += [f"{name}_{levels[slot]}" for slot in self.shown(index)]
             else:
                 names.append(name)
         return names
@@ -63,6 +63,10 @@ class Indicators:
                 block[:, 0] = table.column(index)
         return matrix
 
+    def shown(self, index: int) -> Array:
+        """Return the levels of a categorical column that get an output column."""
+        return np.flatnonzero(self.shares[index])[int(self.drop_first) :]
+
     def is_intact(self) -> bool:
         """Say whether loaded state is consistent with the schema."""
         shapes = {index: (shares.shape, shares.dtype) for index, shares in self.shares.items()}
@@ -76,15 +80,11 @@ class Indicators:
     def _find_sources(self) -> Array:
         widths = np.ones(self.schema.n_columns, np.intp)
         for index in self.shares:
-            widths[index] = len(self._shown(index))
+            widths[index] = len(self.shown(index))
         return np.repeat(np.arange(len(widths)), widths)
 
-    def _shown(self, index: int) -> Array:
-        """Return the levels that get a column."""
-        return np.flatnonzero(self.shares[index])[int(self.drop_first) :]
-
     def _fill(self, block: Array, table: "Table", index: int) -> None:
-        shares, shown = self.shares[index], self._shown(index)
+        shares, shown = self.shares[index], self.shown(index)
         slots = integer_codes(table.column(index))  # -1 finds the gaps' share, which is last
         place_of = np.full(len(shares), -1)
         place_of[shown] = np.arange(len(shown))

@@ -7,6 +7,8 @@ kernels = [
   'folds',
   'grow',
   'kd_tree',
+  'linear',
+  'moments',
   'products',
   'quantiles',
   'ranks',

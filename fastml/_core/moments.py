@@ -1,0 +1,180 @@
+"""Weighted means and centred cross-products of a design: all that least squares needs of rows."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastml._core.design import CELLS_A_RESULT, Design, Floats
+from fastml._core.layout import Layout, split
+from fastml._core.memory import require_memory
+from fastml._core.threads import Job
+from fastml._core.values import Array
+from fastml._kernels.moments import add_stored, centre_stored, measure_packed
+
+Form = Literal["full", "pooled", "diagonal"]
+Codes = NDArray[np.int32]
+
+_LABEL = "Measuring columns"
+_SECONDS_A_CELL = 6e-10
+_SECONDS_A_PRODUCT = 5e-11
+_SECONDS_AN_ENTRY = 1.5e-9
+# More chunks of rows share out more evenly; fewer cost less to merge.
+_CHUNKS = 8
+_LEAST_CHUNK_SECONDS, _MOST_CHUNK_SECONDS = 2e-4, 4e-3
+
+
+class Moments(NamedTuple):
+    """The total weight, the mean, and the weighted sums of products about the mean.
+
+    The mean is kept as `origin + offset`, so that a large shift costs no digits. Moments by class
+    have a leading axis for it, except for pooled products. Without weight, all are zero.
+    """
+
+    weight: Floats
+    origin: Floats
+    offset: Floats
+    products: Floats
+    form: Form
+
+    @property
+    def mean(self) -> Floats:
+        return self.origin + self.offset
+
+    def merge(self, other: "Moments") -> "Moments":
+        """Return the moments of both sets of rows together."""
+        return _merged([self, other])
+
+
+def moments(design: Design, weights: Floats | None = None, diagonal: bool = False) -> Moments:
+    """Measure all rows of positive weight. Products are p x p or, if `diagonal`, p squares."""
+    found = class_moments(design, None, 1, weights, "diagonal" if diagonal else "full")
+    weight, origin, offset, products, form = found
+    return Moments(weight.reshape(()), origin[0], offset[0], products[0], form)
+
+
+def class_moments(
+    design: Design,
+    codes: Codes | None,
+    n_classes: int,
+    weights: Floats | None = None,
+    form: Form = "full",
+) -> Moments:
+    """Measure each class. Products are K x p x p, their sum if pooled, or K x p if diagonal."""
+    p = design.n_columns
+    require_memory(16 * _size(p, n_classes, form), f"The moments of {p:,} columns")
+    rows = _Rows(design, codes, n_classes, weights, form)
+    with np.errstate(invalid="ignore", over="ignore"):
+        found = rows.measure_sparse() if design.is_sparse else rows.measure(design.layout)
+    squares = found.products if form == "diagonal" else found.products.diagonal(0, -2, -1)
+    design.require_finite(squares)
+    return found
+
+
+class _Rows(NamedTuple):
+    design: Design
+    codes: Codes | None
+    n_classes: int
+    weights: Floats | None
+    form: Form
+
+    def measure(self, layout: Layout) -> Moments:
+        """Measure columns by packing their rows."""
+        n_rows, p, form = self.design.n_rows, layout.n_columns, self.form
+        row_cost = (p + 4) * (_SECONDS_A_CELL + (form != "diagonal") * p / 2 * _SECONDS_A_PRODUCT)
+        seconds = min(max(n_rows * row_cost / _CHUNKS, _LEAST_CHUNK_SECONDS), _MOST_CHUNK_SECONDS)
+        least = CELLS_A_RESULT * _size(p, self.n_classes, form) // max(p, 1)
+        chunks = _chunks(n_rows, max(seconds / row_cost, least))
+        options = self.weights, self.codes, self.n_classes, form == "pooled", form == "diagonal"
+        with Job(self.design.n_jobs, cost=n_rows * row_cost, label=_LABEL, total=n_rows) as job:
+
+            def measure_chunk(chunk: tuple[int, int]) -> Moments:
+                weight, origin, offset, products = measure_packed(
+                    layout, *chunk, *options, job.stop
+                )
+                job.advance(chunk[1] - chunk[0])
+                return Moments(weight, origin, offset, _in_form(products, form), form)
+
+            return _merged(job.map(measure_chunk, chunks))
+
+    def measure_sparse(self) -> Moments:
+        """Pack the dense columns, and sum the others entry by entry."""
+        design, form = self.design, self.form
+        packed, places, stored = split(design.layout, self._filled_columns())
+        dense = self.measure(packed)
+        p, n_sets = design.n_columns, 1 if form == "pooled" else self.n_classes
+        sums = np.zeros((self.n_classes, p))
+        products = np.zeros((n_sets, 1 if form == "diagonal" else p, p))
+        crossed = None if form == "diagonal" else np.zeros((n_sets, p, len(places)))
+        state = self.weights, self.codes, np.array([dense.origin, dense.offset])
+        n_entries = design.table.n_cells
+        cost = n_entries * _SECONDS_AN_ENTRY * (1 if crossed is None else n_entries / design.n_rows)
+        chunks = _chunks(design.n_rows, design.n_rows * _MOST_CHUNK_SECONDS / (cost or 1))
+        with Job(design.n_jobs, cost=cost, label=_LABEL) as job:
+
+            def add_band(band: tuple[int, int]) -> None:
+                for chunk in chunks:
+                    add_stored(stored, packed, *chunk, *band, *state, sums, products, crossed)
+                    job.raise_if_stopped()
+
+            # Each sum belongs to one thread, so the bands do not affect it.
+            edges = (p * np.sqrt(np.linspace(0, 1, job.n_threads + 1))).astype(int).tolist()
+            job.map(add_band, pairwise(edges))
+
+        origin = sums / np.where(dense.weight > 0, dense.weight, 1)[:, None]
+        if crossed is None:
+            products[:, 0] = np.maximum(products[:, 0] - sums * origin, 0)
+            products[:, 0, places] = dense.products
+        else:
+            for k, matrix in enumerate(products):
+                classes = slice(None) if form == "pooled" else slice(k, k + 1)
+                centre_stored(matrix, sums[classes], origin[classes])
+            crossed[:, places] = dense.products
+            products[:, :, places], products[:, places] = crossed, crossed.transpose(0, 2, 1)
+        offset = np.zeros_like(origin)
+        origin[:, places], offset[:, places] = dense.origin, dense.offset
+        return Moments(dense.weight, origin, offset, _in_form(products, form), form)
+
+    def _filled_columns(self) -> Array | None:
+        """Return the columns of a CSR table whose means may be large beside their spread."""
+        table = self.design.table
+        if not table.is_sparse:
+            return None
+        counts = np.bincount(table.data.indices, minlength=table.n_columns)
+        return np.flatnonzero(counts > table.n_rows / 2)
+
+
+def _size(p: int, n_classes: int, form: Form) -> int:
+    """Return how many numbers the moments hold."""
+    return p * (2 * n_classes + {"full": n_classes * p, "pooled": p, "diagonal": n_classes}[form])
+
+
+def _in_form(products: Floats, form: Form) -> Floats:
+    """Drop the axis of length 1 from a kernel's products."""
+    return products[0] if form == "pooled" else products[:, 0] if form == "diagonal" else products
+
+
+def _chunks(n_rows: int, length: float) -> list[tuple[int, int]]:
+    """Divide the rows evenly into a power of two of chunks, of at least this length."""
+    count = 1 << max(int(n_rows / max(length, 1)).bit_length() - 1, 0)
+    return [(n_rows * i // count, n_rows * (i + 1) // count) for i in range(count)]
+
+
+def _merged(parts: Sequence[Moments]) -> Moments:
+    form = parts[0].form
+    if len(parts) == 1:
+        return parts[0]
+    weights, origins, offsets = (np.array([part[i] for part in parts]) for i in range(3))
+    weight = weights.sum(axis=0)
+    weights = weights[..., None]
+    origin = np.take_along_axis(origins, weights.argmax(axis=0, keepdims=True), axis=0)[0]
+    gaps = np.where(weights > 0, (origins - origin) + offsets, 0)
+    offset = (weights * gaps).sum(axis=0) / np.where(weight > 0, weight, 1)[..., None]
+    gaps = (gaps - offset) * np.sqrt(weights)
+    formula = {"full": "c...i,c...j->...ij", "pooled": "cki,ckj->ij", "diagonal": "c...,c...->..."}
+    products = np.einsum(formula[form], gaps, gaps)
+    for part in parts:
+        products += part.products
+    return Moments(np.asarray(weight), origin, offset, products, form)

@@ -1,0 +1,209 @@
+"""Read a table as a numeric matrix, a block of rows at a time, without copying it.
+
+A `Layout` (see `_core/layout.py`) says where each column of the matrix comes from: a 2-D array or
+a CSR matrix, single columns of numbers, and factors, whose codes stand for indicator columns.
+`pack` writes rows out in full; `read_stored` lists what a row holds of the CSR matrix and the
+factors. A `Reader` borrows the layout's memory, and serves one thread.
+"""
+
+from cython cimport floating
+from libc.stdint cimport int32_t, int64_t
+from libcpp.vector cimport vector
+
+from fastml._kernels.cells cimport (
+    Cells, Column, borrow, borrow_table, column_of, index_at, number, read_values, value_at
+)
+from fastml._kernels.simd cimport HALF, aligned, dload, dstore, vload, vload_as, vstore
+
+cdef enum:
+    BLOCK_ROWS = 64  # longer blocks store their sums less often; shorter ones stay in the L1 cache
+    UNKNOWN = -2  # the place of a level that is spread over all of its factor's columns
+
+cdef struct Numbers:
+    Column values
+    Py_ssize_t place
+
+cdef struct Factor:
+    Column codes
+    const int32_t* places  # by code + 1, with gaps first; -1 for a level that has no column
+    const double* shares
+    Py_ssize_t first, n_shown
+
+cdef struct Stored:
+    const int32_t* places  # ascending
+    const double* values
+    Py_ssize_t count
+
+cdef cppclass Reader:
+    Py_ssize_t n_columns, stride
+    Cells matrix
+    Py_ssize_t n_matrix_columns
+    const int32_t* matrix_places  # for CSR, where each column goes, or -1; NULL if none moves
+    Py_ssize_t n_vector_columns  # the leading columns of an array that vectors can load
+    vector[Numbers] numbers
+    vector[Factor] factors
+    vector[int32_t] stored_places
+    vector[double] stored_values
+
+
+cdef inline Py_ssize_t padded(Py_ssize_t n_columns) noexcept nogil:
+    """The distance between packed rows: whole vectors and tiles, with a column to spare."""
+    cdef Py_ssize_t unit = max(<Py_ssize_t>HALF, 4), stride = (n_columns + unit) // unit * unit
+    return stride if stride % 32 else stride + unit  # Round strides crowd into few cache sets.
+
+
+cdef inline double* zeros(vector[double]& space, Py_ssize_t count) except NULL:
+    """Fill `space` with zeros, and return an aligned run of `count` of them."""
+    space.assign(count + HALF, 0)
+    return <double*>aligned(space.data())
+
+
+cdef inline int borrow_design(object layout, Reader* reader) except -1:
+    n_columns, matrix, matrix_places, numbers, factors = layout
+    reader.n_columns, reader.stride = n_columns, padded(n_columns)
+    reader.n_matrix_columns = reader.n_vector_columns = 0
+    reader.matrix.is_sparse, reader.matrix_places = False, <const int32_t*>NULL
+    cdef Column origin
+    if matrix is not None:
+        borrow_table(matrix, &reader.matrix)
+        reader.n_matrix_columns, origin = matrix.shape[1], reader.matrix.origin
+        if not reader.matrix.is_sparse and (
+            origin.format == b"d" and reader.matrix.column_stride == sizeof(double)
+            or origin.format == b"f" and reader.matrix.column_stride == sizeof(float)
+        ):
+            reader.n_vector_columns = reader.n_matrix_columns // HALF * HALF
+    if matrix_places is not None:
+        reader.matrix_places = <const int32_t*>borrow(matrix_places, NULL).first
+    cdef Numbers column
+    cdef Factor factor
+    for values, place in numbers:
+        column.values, column.place = borrow(values, NULL), place
+        reader.numbers.push_back(column)
+    for codes, places, shares, first in factors:
+        factor.codes, factor.first, factor.n_shown = borrow(codes, NULL), first, len(shares)
+        factor.places = <const int32_t*>borrow(places, NULL).first
+        factor.shares = <const double*>borrow(shares, NULL).first
+        reader.factors.push_back(factor)
+    if reader.matrix.is_sparse or not reader.factors.empty():
+        reader.stored_places.resize(max(reader.n_columns, reader.n_matrix_columns))
+        reader.stored_values.resize(reader.stored_places.size())
+    return 0
+
+
+cdef inline void pack(
+    Reader* reader, const Py_ssize_t* rows, Py_ssize_t count, const double* centre, double* block
+) noexcept nogil:
+    """Write each row minus `centre`. Rows and centre are padded to `reader.stride` values."""
+    cdef Py_ssize_t stride = reader.stride, i, j, first = reader.n_vector_columns
+    cdef const Cells* matrix = &reader.matrix
+    cdef Stored stored
+    if first and matrix.origin.format == b"d":
+        _pack_vectors(reader, <const double*>matrix.origin.first, rows, count, centre, block)
+    elif first:
+        _pack_vectors(reader, <const float*>matrix.origin.first, rows, count, centre, block)
+    if not matrix.is_sparse and reader.factors.empty():
+        first = reader.n_columns // HALF * HALF  # Every column before it is written below.
+    for i in range(count):
+        for j in range(first // HALF, stride // HALF):
+            dstore(block + i * stride + j * HALF, 0 - dload(centre + j * HALF))
+    if matrix.is_sparse or not reader.factors.empty():
+        for i in range(count):
+            stored = read_stored(reader, rows[i])
+            for j in range(stored.count):
+                block[i * stride + stored.places[j]] += stored.values[j]
+    for j in range(reader.n_vector_columns, 0 if matrix.is_sparse else reader.n_matrix_columns):
+        _pack_column(column_of(matrix, j), rows, count, centre[j], block + j, stride)
+    for i in range(<Py_ssize_t>reader.numbers.size()):
+        j = reader.numbers[i].place
+        _pack_column(reader.numbers[i].values, rows, count, centre[j], block + j, stride)
+
+
+cdef inline Stored read_stored(Reader* reader, Py_ssize_t row) noexcept nogil:
+    """A row's entries in the CSR matrix or the factors, valid until the next call."""
+    if reader.matrix.is_sparse:
+        return _read_sparse(reader, row)
+    cdef int32_t* places = reader.stored_places.data()
+    cdef double* values = reader.stored_values.data()
+    cdef const Factor* factor
+    cdef Py_ssize_t count = 0, f, j
+    cdef int32_t place
+    for f in range(<Py_ssize_t>reader.factors.size()):
+        factor = &reader.factors[f]
+        place = place_of(factor, row)
+        if place >= 0:
+            places[count], values[count] = place, 1
+            count += 1
+        elif place == UNKNOWN:
+            for j in range(factor.n_shown):
+                places[count + j], values[count + j] = factor.first + j, factor.shares[j]
+            count += factor.n_shown
+    return Stored(places, values, count)
+
+
+cdef inline int32_t place_of(const Factor* factor, Py_ssize_t row) noexcept nogil:
+    cdef double code = value_at(factor.codes, row)
+    return factor.places[<Py_ssize_t>code + 1 if code == code else 0]
+
+
+cdef inline Stored _read_sparse(Reader* reader, Py_ssize_t row) noexcept nogil:
+    cdef const Cells* matrix = &reader.matrix
+    cdef int64_t begin = index_at(matrix.row_starts, row)
+    cdef Py_ssize_t count = index_at(matrix.row_starts, row + 1) - begin, n_kept = 0, j
+    cdef int32_t* places = reader.stored_places.data()
+    cdef double* values = reader.stored_values.data()
+    cdef Stored stored = Stored(places, values, count)
+    cdef int32_t place
+    if matrix.origin.format == b"d" and matrix.origin.stride == sizeof(double):
+        stored.values = <const double*>matrix.origin.first + begin
+    else:
+        read_values(matrix.origin, begin, count, values, 1)
+    if matrix.indices.format == b"i" and matrix.indices.stride == sizeof(int32_t):
+        stored.places = <const int32_t*>matrix.indices.first + begin
+    else:
+        for j in range(count):
+            places[j] = <int32_t>index_at(matrix.indices, begin + j)
+    if reader.matrix_places == NULL:
+        return stored
+    for j in range(count):
+        place = reader.matrix_places[stored.places[j]]
+        places[n_kept], values[n_kept] = place, stored.values[j]
+        n_kept += place >= 0
+    return Stored(places, values, n_kept)
+
+
+cdef inline void _pack_vectors(
+    const Reader* reader, const floating* first, const Py_ssize_t* rows, Py_ssize_t count,
+    const double* centre, double* block,
+) noexcept nogil:
+    cdef Py_ssize_t n_vectors = reader.n_vector_columns // HALF, i, j
+    cdef const floating* row
+    for i in range(count):
+        row = <const floating*>(<const char*>first + rows[i] * reader.matrix.origin.stride)
+        for j in range(n_vectors):
+            vstore(block + j * HALF, vload_as(block, row + j * HALF) - vload(centre + j * HALF))
+        block += reader.stride
+
+
+cdef inline void _pack_column(
+    Column column, const Py_ssize_t* rows, Py_ssize_t count, double centre, double* out,
+    Py_ssize_t stride,
+) noexcept nogil:
+    cdef Py_ssize_t i
+    if column.format == b"d":
+        _gather(<const double*>column.first, column.stride, rows, count, centre, out, stride)
+    elif column.format == b"f":
+        _gather(<const float*>column.first, column.stride, rows, count, centre, out, stride)
+    elif column.format == b"q":
+        _gather(<const int64_t*>column.first, column.stride, rows, count, centre, out, stride)
+    else:
+        for i in range(count):
+            out[i * stride] = value_at(column, rows[i]) - centre
+
+
+cdef inline void _gather(
+    const number* first, Py_ssize_t step, const Py_ssize_t* rows, Py_ssize_t count, double centre,
+    double* out, Py_ssize_t stride,
+) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(count):
+        out[i * stride] = <double>(<const number*>(<const char*>first + rows[i] * step))[0] - centre

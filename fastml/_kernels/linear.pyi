@@ -1,0 +1,30 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_Floats = NDArray[np.float64]
+
+def write_rows(
+    layout: Any,
+    rows: NDArray[np.intp],
+    centre: _Floats | None,
+    scales: _Floats | None,
+    out: _Floats,
+) -> None: ...
+def multiply_packed(
+    layout: Any,
+    start: int,
+    stop: int,
+    centre: _Floats | None,
+    coef: _Floats,
+    intercept: _Floats,
+    out: _Floats,
+) -> bool: ...
+def add_stored_product(layout: Any, start: int, stop: int, coef: _Floats, out: _Floats) -> bool: ...
+def transpose_packed(
+    layout: Any, start: int, stop: int, centre: _Floats | None, values: _Floats, out: _Floats
+) -> None: ...
+def add_stored_transposed(
+    layout: Any, start: int, stop: int, values: _Floats, out: _Floats
+) -> None: ...

@@ -1,0 +1,213 @@
+"""A design times a matrix, its transpose times a matrix, and its rows written out.
+
+Each product has a form for packed columns, which costs p k a row, and one for stored entries,
+which costs k an entry. A row's product does not depend on the rows around it.
+"""
+
+from libc.stdint cimport int32_t
+from libcpp.vector cimport vector
+
+from fastml._kernels.design cimport (
+    BLOCK_ROWS, UNKNOWN, Factor, Reader, Stored, borrow_design, pack, padded, place_of,
+    read_stored, zeros,
+)
+from fastml._kernels.tiles cimport TILE_ROWS, add_matrix_product, dot_rows
+
+cdef enum:
+    BLOCK_CELLS = 4096  # A block that is used once is best kept in the L1 cache.
+    FEW_OUTPUTS = 3  # Up to this many, dot products waste fewer lanes than tiles.
+
+cdef cppclass Blocks:
+    Reader reader
+    Py_ssize_t rows[BLOCK_ROWS]
+    Py_ssize_t length
+    vector[double] space
+    double* centre
+    double* values
+
+
+cdef int open_blocks(Blocks* blocks, layout, Py_ssize_t n_rows, const double[::1] centre) except -1:
+    borrow_design(layout, &blocks.reader)
+    cdef Py_ssize_t stride = blocks.reader.stride, j
+    cdef Py_ssize_t length = min(BLOCK_CELLS // stride + 1, n_rows, <Py_ssize_t>BLOCK_ROWS)
+    blocks.length = (length + TILE_ROWS - 1) // TILE_ROWS * TILE_ROWS
+    blocks.centre = zeros(blocks.space, (blocks.length + 1) * stride)
+    blocks.values = blocks.centre + stride
+    for j in range(0 if centre is None else blocks.reader.n_columns):
+        blocks.centre[j] = centre[j]
+    return 0
+
+
+cdef inline Py_ssize_t next_block(Blocks* blocks, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    """Pack as many rows from `start` on as fit, and return their number."""
+    cdef Py_ssize_t count = min(blocks.length, stop - start), i
+    for i in range(count):
+        blocks.rows[i] = start + i
+    pack(&blocks.reader, blocks.rows, count, blocks.centre, blocks.values)
+    return count
+
+
+def write_rows(
+    layout, const Py_ssize_t[::1] rows, const double[::1] centre, const double[::1] scales,
+    double[:, ::1] out,
+):
+    """Write these rows minus `centre`, each times its scale."""
+    cdef Blocks blocks
+    open_blocks(&blocks, layout, rows.shape[0], centre)
+    cdef Py_ssize_t start = 0, count, i, j
+    cdef bint scaled = scales is not None
+    cdef double scale
+    with nogil:
+        while start < rows.shape[0]:
+            count = min(blocks.length, rows.shape[0] - start)
+            pack(&blocks.reader, &rows[start], count, blocks.centre, blocks.values)
+            for i in range(count):
+                scale = scales[start + i] if scaled else 1
+                for j in range(out.shape[1]):
+                    out[start + i, j] = scale * blocks.values[i * blocks.reader.stride + j]
+            start += count
+
+
+def multiply_packed(
+    layout, Py_ssize_t start, Py_ssize_t stop, const double[::1] centre, const double[:, :] coef,
+    const double[::1] intercept, double[:, ::1] out,
+):
+    """Write (X - centre) coef + intercept to these rows of `out`. Say whether all are finite."""
+    cdef Blocks blocks
+    open_blocks(&blocks, layout, stop - start, centre)
+    cdef Py_ssize_t p = blocks.reader.n_columns, stride = blocks.reader.stride, k = out.shape[1]
+    cdef bint few = k <= FEW_OUTPUTS, finite = True
+    # Dot products want each output's numbers together, and tiles each row's.
+    cdef Py_ssize_t width = padded(k), step = 1 if few else width, count, i, j
+    cdef Py_ssize_t coef_step = stride if few else 1, sum_step = blocks.length if few else 1
+    cdef vector[double] coef_space, sum_space
+    cdef double* factors = zeros(coef_space, stride * (k if few else width))
+    cdef double* sums = zeros(sum_space, blocks.length * width)
+    cdef double value
+    with nogil:
+        for i in range(p):
+            for j in range(k):
+                factors[i * step + j * coef_step] = coef[i, j]
+        while start < stop:
+            count = next_block(&blocks, start, stop)
+            if few:
+                for j in range(k):
+                    dot_rows(
+                        blocks.values, count, stride, factors + j * stride, sums + j * sum_step
+                    )
+            else:
+                for i in range(blocks.length * width):
+                    sums[i] = 0
+                add_matrix_product(blocks.values, stride, 1, factors, count, p, k, width, sums)
+            for j in range(k):
+                for i in range(count):
+                    value = sums[i * step + j * sum_step]
+                    out[start + i, j] = value + intercept[j]
+                    finite &= value - value == 0
+            start += count
+    return finite
+
+
+def add_stored_product(
+    layout, Py_ssize_t start, Py_ssize_t stop, const double[:, ::1] coef, double[:, ::1] out
+):
+    """Add X coef to these rows of `out`. Say whether the sparse matrix gave finite sums."""
+    cdef Reader reader
+    borrow_design(layout, &reader)
+    cdef Py_ssize_t k = out.shape[1], row, f, i, j
+    cdef vector[double] average = vector[double](k)
+    cdef const Factor* factor
+    cdef const double* term
+    cdef double* sums
+    cdef double value
+    cdef bint finite = True, averaged
+    cdef int32_t place
+    cdef Stored stored
+    with nogil:
+        for f in range(<Py_ssize_t>reader.factors.size()):
+            factor, averaged = &reader.factors[f], False
+            for row in range(start, stop):
+                place = place_of(factor, row)
+                if place == UNKNOWN and not averaged:
+                    average.assign(k, 0)
+                    for i in range(factor.n_shown):
+                        for j in range(k):
+                            average[j] += factor.shares[i] * coef[factor.first + i, j]
+                    averaged = True
+                if place >= 0:
+                    for j in range(k):
+                        out[row, j] += coef[place, j]
+                elif place == UNKNOWN:
+                    for j in range(k):
+                        out[row, j] += average[j]
+        for row in range(start, stop if reader.matrix.is_sparse else start):
+            stored, sums = read_stored(&reader, row), &out[row, 0]
+            if k == 1:
+                sums[0] += dot_stored(stored, &coef[0, 0])
+            else:
+                for i in range(stored.count):
+                    value, term = stored.values[i], &coef[stored.places[i], 0]
+                    for j in range(k):
+                        sums[j] += value * term[j]
+            finite &= sums[0] - sums[0] == 0
+    return finite
+
+
+cdef inline double dot_stored(Stored stored, const double* coef) noexcept nogil:
+    cdef double even = 0, odd = 0
+    cdef Py_ssize_t i, last = stored.count - 1
+    for i in range(0, last, 2):
+        even += stored.values[i] * coef[stored.places[i]]
+        odd += stored.values[i + 1] * coef[stored.places[i + 1]]
+    if stored.count % 2:
+        even += stored.values[last] * coef[stored.places[last]]
+    return even + odd
+
+
+def transpose_packed(
+    layout, Py_ssize_t start, Py_ssize_t stop, const double[::1] centre,
+    const double[:, ::1] values, double[:, ::1] out,
+):
+    """Write (X - centre)' values, over these rows."""
+    cdef Blocks blocks
+    open_blocks(&blocks, layout, stop - start, centre)
+    cdef Py_ssize_t p = blocks.reader.n_columns, stride = blocks.reader.stride, k = out.shape[1]
+    cdef Py_ssize_t width = padded(k), count, i, j
+    cdef vector[double] factor_space, sum_space
+    cdef double* factors = zeros(factor_space, blocks.length * width)
+    cdef double* sums = zeros(sum_space, width * stride)
+    with nogil:
+        while start < stop:
+            count = next_block(&blocks, start, stop)
+            for j in range(k):
+                for i in range(count):
+                    factors[i * width + j] = values[start + i, j]
+            add_matrix_product(factors, 1, width, blocks.values, k, count, p, stride, sums)
+            start += count
+        for i in range(p):
+            for j in range(k):
+                out[i, j] = sums[j * stride + i]
+
+
+def add_stored_transposed(
+    layout, Py_ssize_t start, Py_ssize_t stop, const double[:, ::1] values, double[:, ::1] out
+):
+    """Add X' values, over these rows, to `out`."""
+    cdef Reader reader
+    borrow_design(layout, &reader)
+    cdef Py_ssize_t k = out.shape[1], row, i, j
+    cdef double* sums = &out[0, 0]
+    cdef double value
+    cdef Stored stored
+    with nogil:
+        for row in range(start, stop):
+            stored = read_stored(&reader, row)
+            if k == 1:
+                value = values[row, 0]
+                for i in range(stored.count):
+                    sums[stored.places[i]] += stored.values[i] * value
+            else:
+                for i in range(stored.count):
+                    value = stored.values[i]
+                    for j in range(k):
+                        sums[stored.places[i] * k + j] += value * values[row, j]
