@@ -19,6 +19,7 @@ class Grower:
         settings: Any,
         n_threads: int,
     ) -> None: ...
+    def prepare_rounds(self, outputs: NDArray[np.float64], job: Any) -> None: ...
     def start(
         self,
         weights: NDArray[np.float64] | None,

@@ -15,10 +15,12 @@ from libcpp.pair cimport pair
 from libcpp.vector cimport vector
 
 from fastml._kernels.cells cimport Cells, borrow_table
+from fastml._kernels.growth.buckets cimport FINEST_BUCKETS, MOST_BUCKETS
 from fastml._kernels.growth.draws cimport Deck, shuffle
+from fastml._kernels.growth.index cimport STARTS, index_group
 from fastml._kernels.growth.pieces cimport Record, Share, Worker
 from fastml._kernels.growth.problem cimport (
-    ENTROPY, GINI, MOST_SUBSET_LEVELS, SQUARED_ERROR, Problem, Region, Sample,
+    ENTROPY, GINI, GROUP, MOST_SUBSET_LEVELS, SQUARED_ERROR, Index, Problem, Region, Sample,
 )
 from fastml._kernels.growth.regions cimport AHEAD, TALLIES, summarise
 from fastml._kernels.growth.runs cimport Entry
@@ -26,7 +28,9 @@ from fastml._kernels.growth.schedule cimport (
     Schedule, Task, TaskPointer, add_task, dismiss, run_tasks,
 )
 from fastml._kernels.growth.search cimport prepare, workspace_size
+from fastml._kernels.growth.tiles cimport TILE_ROWS
 from fastml._kernels.nodes cimport REORDERED, SUBSET, Node
+from fastml._kernels.simd cimport bit_length
 
 import numpy as np
 
@@ -38,6 +42,8 @@ cdef enum:
     # them then cannot overflow, and has the most room below before it underflows.
     WEIGHT_EXPONENT = 250
     SPARE_ENTRIES = 32768  # lets the runs of several columns of a small node wait together
+    ROWS_A_CODE = 32  # at least, in an index: fewer makes the sweep dearer than the openings
+    INDEXED_SHARE = 16  # in a smaller fraction of the rows, too few members would be the node's
 
 
 def thread_bytes(int64_t n_rows, int64_t n_classes):
@@ -68,9 +74,10 @@ cdef class Grower:
     cdef Problem problem
     cdef Cells cells
     cdef Deck deck
+    cdef Index index
     cdef unique_ptr[Schedule] schedule
     cdef object settings
-    cdef tuple borrowed, borrowed_for_tree
+    cdef tuple borrowed, borrowed_for_tree, borrowed_for_rounds
     cdef list workspaces
     cdef int64_t n_rows
     cdef int weight_shift
@@ -117,6 +124,32 @@ cdef class Grower:
         for workspace in self.workspaces:
             (<_Workspace>workspace).allocate(problem, self.n_rows)
 
+    def prepare_rounds(self, double[::1] outputs, job):
+        """Index the table for many trees, each of which will write its rows' `outputs`."""
+        cdef Problem* problem = &self.problem
+        cdef int64_t n_rows = self.n_rows, n_columns = problem.n_columns
+        problem.outputs, self.borrowed_for_rounds = &outputs[0], (outputs,)
+        if self.cells.is_sparse or n_rows <= TILE_ROWS:
+            return
+        cdef uint64_t[:, ::1] codes = np.empty(((n_columns + GROUP - 1) // GROUP, n_rows), "u8")
+        cdef int32_t[:, ::1] members = np.empty((n_columns, n_rows), "i4")
+        cdef int32_t[:, ::1] starts = np.zeros((n_columns, STARTS), "i4")
+        cdef int32_t[::1] places = np.zeros(n_rows, "i4")
+        self.borrowed_for_rounds += (codes, members, starts, places)
+        self.index = Index(
+            bit_length(min(max(n_rows // ROWS_A_CODE, MOST_BUCKETS), FINEST_BUCKETS)) - 1,
+            max(n_rows // INDEXED_SHARE, TILE_ROWS + 1),
+            &codes[0, 0], &members[0, 0], &starts[0, 0], &places[0],
+        )
+        problem.index = &self.index
+        for workspace in self.workspaces:
+            prepare(&(<_Workspace>workspace).worker.search, problem)
+        job.map(self._index_group, range(0, n_columns, GROUP))
+
+    def _index_group(self, int32_t first_column):
+        with nogil:
+            index_group(&self.problem, first_column)
+
     def start(
         self, const double[::1] weights, const int32_t[::1] level_ranks, uint64_t seed,
         bint is_shared, const int32_t[::1] stop, int64_t[::1] progress,
@@ -132,8 +165,11 @@ cdef class Grower:
         cdef Schedule* schedule = self.schedule.get()
         root.start = root.depth = root.buffer = 0
         root.n_classes, root.seed = problem.n_classes, seed
+        cdef double heaviest = 1 if weights is None else np.max(weights)
         with nogil:
-            root.count = self.list_samples(<const double*>NULL if weights is None else &weights[0])
+            root.count = self.list_samples(
+                <const double*>NULL if weights is None else &weights[0], heaviest
+            )
             shuffle(&self.deck, problem.n_columns, seed + 1)
             summarise(problem, &root, &workspace.worker.tally)
         # A leaf that meets the limit exactly must not miss it by the rounding of its sum.
@@ -143,21 +179,24 @@ cdef class Grower:
         schedule.is_shared, schedule.is_over, schedule.progress = is_shared, False, &progress[0]
         add_task(problem, schedule, &root)
 
-    cdef int32_t list_samples(self, const double* weights) noexcept nogil:
+    cdef int32_t list_samples(self, const double* weights, double heaviest) noexcept nogil:
         cdef Sample* samples = self.problem.samples[0]
         cdef const int32_t* labels = self.problem.labels
         cdef int64_t row, count = 0
-        cdef double heaviest = 0 if weights else 1, weight
+        cdef double weight
         cdef int exponent
-        for row in range(self.n_rows if weights else 0):
-            heaviest = max(heaviest, weights[row])
         frexp(heaviest, &exponent)
         self.weight_shift = min(WEIGHT_EXPONENT - exponent, 1023)
         cdef double scale = ldexp(1, self.weight_shift)
         for row in range(self.n_rows):
             weight = weights[row] * scale if weights else scale
-            samples[count] = Sample(weight, row, labels[row] if labels else 0)
+            samples[row] = Sample(weight, row, labels[row] if labels else 0)
             count += weight > 0
+        if count < self.n_rows:  # apart, since a store that waits for its address holds up loads
+            count = 0
+            for row in range(self.n_rows):
+                samples[count] = samples[row]
+                count += samples[row].weight > 0
         return count
 
     def work(self, int thread):

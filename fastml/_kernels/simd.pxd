@@ -58,6 +58,7 @@ cdef extern from * nogil:
     int count_bits "__builtin_popcountll"(uint64_t)
     void prefetch "__builtin_prefetch"(const void*)
     int32_t atomic_load "__atomic_load_n"(const int32_t*, int order)
+    void atomic_store "__atomic_store_n"(int32_t*, int32_t, int order)
     int64_t atomic_add "__atomic_fetch_add"(int64_t*, int64_t, int order)
     enum:
         RELAXED "__ATOMIC_RELAXED"

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -80,12 +81,23 @@ class Training:
         self._ranks = rank_table(table, job)
         self._idle_growers: list[Grower] = []
 
-    def grow_together(self, weights: Weights | None, seed: int) -> Tree:
+    def prepare_rounds(self) -> NDArray[np.float64]:
+        """Get ready to grow many trees together, one after another.
+
+        Returns an array to which each writes what it predicts, before any pruning, for its rows.
+        """
+        table = self._table
+        require_memory(0 if table.is_sparse else 6 * table.n_cells, "an index of this table")
+        outputs = np.zeros(table.n_rows)
+        self._shared_grower.prepare_rounds(outputs, self._job)
+        return outputs
+
+    def grow_together(self, weights: Weights | None, seed: int, *, are_drawn: bool = False) -> Tree:
         """Grow one tree on all the job's threads, and count finished rows as its progress."""
         job = self._job
-        orders = job.map(lambda j: self._rank_levels(j, weights, False), self._reordered)
+        orders = job.map(lambda j: self._rank_levels(j, weights, are_drawn), self._reordered)
         level_ranks = _joined(orders)
-        grower = self._new_grower(job.n_threads)
+        grower = self._shared_grower
         grower.start(weights, level_ranks, seed, True, job.stop, job.done)
         job.map(grower.work, range(job.n_threads))
         return job.map(lambda grower: self._finish(grower, level_ranks), [grower])[0]
@@ -102,6 +114,10 @@ class Training:
         tree = self._finish(grower, level_ranks)
         self._idle_growers.append(grower)
         return tree
+
+    @cached_property
+    def _shared_grower(self) -> Grower:
+        return self._new_grower(self._job.n_threads)
 
     def _new_grower(self, n_threads: int) -> Grower:
         return Grower(

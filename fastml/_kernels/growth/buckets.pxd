@@ -23,6 +23,7 @@ from fastml._kernels.simd cimport (
 cdef enum:
     MOST_PLACED = 48  # rows; beyond this the comparisons cost more than opening coarse buckets
     MOST_BUCKETS = 256  # two classes then fill the L1 cache
+    FINEST_BUCKETS = 1024  # with an index, which fills fewer lanes at a time
     FEWEST_BUCKETS = 16
     ROWS_A_BUCKET = 8  # at least, on average: fewer makes the sweep dearer than the openings
 
@@ -47,13 +48,13 @@ cdef cppclass Buckets:
     # For a lane that is a SUBSET column: the rank of the level in each bucket.
     int n_levels[LANES]
     uint8_t levels[LANES][MOST_SUBSET_LEVELS + 1]
-    uint32_t alive[MOST_BUCKETS + 2]  # a bit for each lane whose bucket may hide the best split
+    uint32_t alive[FINEST_BUCKETS + 2]  # a bit for each lane whose bucket may hide the best split
     double* sums
     vector[double] storage
 
 
-cdef inline int reserve(Buckets* buckets, int64_t n_stats) except -1 nogil:
-    buckets.storage.resize((MOST_BUCKETS + 2) * n_stats * LANES + HALF)
+cdef inline int reserve(Buckets* buckets, int64_t n_buckets, int64_t n_stats) except -1 nogil:
+    buckets.storage.resize((n_buckets + 2) * n_stats * LANES + HALF)
     buckets.sums = <double*>aligned(buckets.storage.data())
     return 0
 

@@ -61,12 +61,29 @@ cdef inline int _record(const Region* region, Node node, Piece* piece) except -1
     return 0
 
 
+cdef inline void _write_outputs(
+    const Problem* problem, const Region* region, Node leaf, const Piece* piece
+) noexcept nogil:
+    cdef const Sample* samples = samples_of(problem, region)
+    cdef double output = leaf.payload.number, top = 0
+    cdef Share share
+    cdef int64_t i
+    if problem.n_classes:
+        output = leaf.payload.pair.first
+        for i in range(leaf.payload.pair.second):
+            share = piece.shares[leaf.payload.pair.first + i]
+            if share.share > top or (share.share == top and share.label < output):
+                top, output = share.share, share.label
+    for i in range(region.count):
+        problem.outputs[samples[i].row] = output
+
+
 cdef inline int add_leaf(
     const Problem* problem, const Region* region, ClassTally* tally, Piece* piece
 ) except -1 nogil:
     cdef const Sample* samples = samples_of(problem, region)
     cdef Node node
-    cdef int32_t i
+    cdef int32_t i, n_unseen = region.n_classes
     node.right = node.test = 0
     if problem.criterion == SQUARED_ERROR:
         node.payload.number = region.mean
@@ -75,12 +92,19 @@ cdef inline int add_leaf(
     else:
         node.payload.pair = Pair(piece.shares.size(), region.n_classes)
         tally_classes(problem, region, tally)
-        for i in range(region.count):
+        for i in range(region.n_classes):
+            tally.new_stat[i] = -1
+        i = 0
+        while n_unseen:  # find a row of each class
+            n_unseen -= tally.new_stat[samples[i].stat] < 0
             tally.new_stat[samples[i].stat] = samples[i].row
+            i += 1
         for i in range(region.n_classes):
             piece.shares.push_back(
                 Share(tally.weights[i] / region.weight, problem.labels[tally.new_stat[i]])
             )
+    if problem.outputs:
+        _write_outputs(problem, region, node, piece)
     return _record(region, node, piece)
 
 

@@ -14,6 +14,7 @@ cdef enum Criterion:
 
 cdef enum:
     MOST_SUBSET_LEVELS = 64  # a subset is one word
+    GROUP = 4  # columns whose codes in an index share a word
 
 # Rows are summed into "stats". A classifier has one for each class in the node: its weight. A
 # regressor has these three. Where leaves need more than one row, a count of rows comes last.
@@ -26,6 +27,14 @@ cdef struct Sample:  # a row of positive weight
     double weight
     int32_t row
     int32_t stat  # its class among the node's classes, or BELOW or ABOVE
+
+cdef struct Index:  # see `index`
+    int bits  # of a bucket's number
+    int32_t fewest_rows  # of a node that it serves
+    uint64_t* codes  # [group of columns][row]: 16 bits for each column
+    int32_t* members  # [column][row]: the rows in order of their buckets, if those are coarse
+    int32_t* starts  # [column][bucket]: where its members begin
+    int32_t* places  # where in its buffer each row's sample lies
 
 cdef struct Problem:
     # The table: ranks of 1, 2 or 4 bytes, row by row, or one for each stored value if it is sparse.
@@ -58,6 +67,9 @@ cdef struct Problem:
     Sample* samples[2]
     double* distances  # beside a regressor's samples: what each adds to BELOW or ABOVE
     const int32_t* stop
+    # Optional, for boosting.
+    const Index* index
+    double* outputs  # gets what the tree predicts for each sample's row: a mean, or a class
 
 cdef struct Region:  # a node while it is open: a range of samples and their summary
     int64_t start
@@ -100,6 +112,19 @@ cdef inline bint counts_rows(const Problem* problem) noexcept nogil:
 
 cdef inline Sample* samples_of(const Problem* problem, const Region* region) noexcept nogil:
     return problem.samples[region.buffer] + region.start
+
+
+cdef inline bint is_indexed(const Problem* problem, const Region* region) noexcept nogil:
+    return problem.index and region.count >= problem.index.fewest_rows
+
+
+cdef inline uint64_t* codes_of(const Problem* problem, int64_t column) noexcept nogil:
+    """Each row's word of the index for the column's group."""
+    return problem.index.codes + column // GROUP * problem.n_rows
+
+
+cdef inline int64_t code_at(uint64_t word, int64_t column) noexcept nogil:
+    return word >> 16 * (column & GROUP - 1) & 0xFFFF
 
 
 cdef inline int32_t load_rank(const uint8_t* address, uint32_t mask) noexcept nogil:

@@ -1,17 +1,17 @@
 """Summarise a node's samples, and divide them between its children. Both are O(rows)."""
 
 from libc.math cimport log1p
-from libc.stdint cimport UINT64_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport INT32_MAX, UINT64_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memset
 from libcpp.vector cimport vector
 
 from fastml._kernels.growth.problem cimport (
-    ABOVE, BELOW, ENTROPY, GINI, SQUARED_ERROR, Problem, Region, Sample, Split, counts_rows,
-    load_rank, samples_of, sparse_rank,
+    ABOVE, BELOW, ENTROPY, GINI, SQUARED_ERROR, Problem, Region, Sample, Split, code_at, codes_of,
+    counts_rows, is_indexed, load_rank, samples_of, sparse_rank,
 )
 from fastml._kernels.nodes cimport REORDERED, SUBSET
 from fastml._kernels.random cimport next_random
-from fastml._kernels.simd cimport prefetch
+from fastml._kernels.simd cimport RELAXED, atomic_store, choose, prefetch
 
 cdef enum:
     TALLIES = 4  # copies of each class's sum, so that successive rows do not wait for each other
@@ -26,6 +26,19 @@ cdef struct Division:  # what dividing a node reveals about its split
     bint saw_gaps
 
 
+cdef inline void _tally_two_classes(
+    const Sample* samples, int64_t count, double* weights
+) noexcept nogil:
+    """Sum in registers, where no load waits for a store."""
+    cdef double first = 0, second = 0, part
+    cdef int64_t i
+    for i in range(count):
+        part = samples[i].weight * samples[i].stat
+        first += samples[i].weight - part
+        second += part
+    weights[0], weights[1] = first, second
+
+
 cdef inline void tally_classes(
     const Problem* problem, const Region* region, ClassTally* tally
 ) noexcept nogil:
@@ -33,6 +46,9 @@ cdef inline void tally_classes(
     cdef const Sample* samples = samples_of(problem, region)
     cdef double* partial = tally.partial.data()
     cdef int64_t i, k
+    if region.n_classes == 2:
+        _tally_two_classes(samples, region.count, tally.weights.data())
+        return
     memset(partial, 0, region.n_classes * TALLIES * sizeof(double))
     for i in range(region.count):
         partial[samples[i].stat * TALLIES + (i & TALLIES - 1)] += samples[i].weight
@@ -148,6 +164,14 @@ cdef inline void _summarise_targets(const Problem* problem, Region* region) noex
     _centre(problem, region, origin)
 
 
+cdef inline void _note_places(const Problem* problem, const Region* region) noexcept nogil:
+    cdef const Sample* samples = problem.samples[region.buffer]
+    cdef int32_t* places = problem.index.places
+    cdef int64_t i
+    for i in range(region.start, region.start + region.count):
+        atomic_store(places + samples[i].row, i, RELAXED)
+
+
 cdef inline void summarise(
     const Problem* problem, Region* region, ClassTally* tally
 ) noexcept nogil:
@@ -157,6 +181,8 @@ cdef inline void summarise(
     else:
         _summarise_classes(problem, region, tally)
     region.n_stats += counts_rows(problem)
+    if is_indexed(problem, region) and region.depth < problem.max_depth:
+        _note_places(problem, region)
 
 
 cdef inline int32_t _side_rank(
@@ -212,6 +238,45 @@ cdef inline int64_t _divide(
     return left
 
 
+cdef inline int64_t _divide_by_codes(
+    const Problem* problem, const Region* region, const Split* split, Division* division
+) noexcept nogil:
+    """Like a plain `_divide`, but read a rank only where the index leaves it in doubt.
+
+    That is from the bucket of the nearest left row so far to that of the nearest right one.
+    """
+    cdef const Sample* samples = samples_of(problem, region)
+    cdef Sample* divided = problem.samples[1 - region.buffer] + region.start
+    cdef const uint8_t* ranks = problem.ranks + <int64_t>split.column * problem.rank_size
+    cdef const uint64_t* codes = codes_of(problem, split.column)
+    cdef int64_t i, start = 0, size, left = 0, right = region.count - 1, column = split.column
+    cdef int64_t code, low = 0, high = 0xFFFF
+    cdef int32_t row, rank, left_rank = 0, right_rank = INT32_MAX
+    cdef uint64_t lefts, goes_left
+    division.saw_gaps = False
+    while start < region.count:
+        size, lefts = min(region.count - start, 64), 0
+        for i in range(size):
+            row = samples[start + i].row
+            code = code_at(codes[row], column)
+            goes_left = code < low
+            if <uint64_t>(code - low) <= <uint64_t>(high - low):
+                rank = load_rank(ranks + row * problem.row_size, problem.rank_mask)
+                goes_left = rank <= split.rank
+                if left_rank < rank <= split.rank:
+                    left_rank, low, division.last_left = rank, code, row
+                elif split.rank < rank < right_rank:
+                    right_rank, high, division.first_right = rank, code, row
+            lefts |= goes_left << i
+        for i in range(size):
+            goes_left = lefts >> i & 1
+            divided[choose(goes_left, left, right)] = samples[start + i]
+            left += goes_left
+            right += goes_left - 1
+        start += size
+    return left
+
+
 cdef inline Division divide(
     const Problem* problem, const Region* region, const Split* split, ClassTally* tally,
     Region* left, Region* right,
@@ -222,6 +287,8 @@ cdef inline Division divide(
     cdef uint64_t state = ~region.seed
     if problem.has_gaps or problem.kinds[split.column] or problem.cells.is_sparse:
         n_left = _divide(problem, region, split, &division, False)
+    elif is_indexed(problem, region) and problem.gap_ranks[split.column] >> problem.index.bits:
+        n_left = _divide_by_codes(problem, region, split, &division)
     else:
         n_left = _divide(problem, region, split, &division, True)
     left.start, right.start = region.start, region.start + n_left

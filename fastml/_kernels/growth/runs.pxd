@@ -11,7 +11,7 @@ from libc.string cimport memcpy
 from libcpp.vector cimport vector
 
 from fastml._kernels.growth.buckets cimport (
-    MOST_BUCKETS, MOST_PLACED, Buckets, Candidate, add_sample, begin, bucket_bits, clear, cover,
+    FINEST_BUCKETS, MOST_PLACED, Buckets, Candidate, add_sample, begin, bucket_bits, clear, cover,
     lane_sums, place,
 )
 from fastml._kernels.growth.choice cimport offer_edges
@@ -65,9 +65,9 @@ cdef inline int open_lane(
     Entry* entries,
 ) except -1 nogil:
     """Sort `runs.survivors`, the rows of a lane's live buckets, into new runs at `entries`."""
-    cdef int32_t cursors[MOST_BUCKETS + 2]
-    cdef int firsts[MOST_BUCKETS + 2]
-    cdef int lasts[MOST_BUCKETS + 2]
+    cdef int32_t cursors[FINEST_BUCKETS + 2]
+    cdef int firsts[FINEST_BUCKETS + 2]
+    cdef int lasts[FINEST_BUCKETS + 2]
     cdef const Entry* survivors = runs.survivors
     cdef int32_t low = buckets.low[lane], shift = buckets.shift[lane], count, filled = 0
     cdef int bucket = 0, end = buckets.n_buckets, run, n_runs = 0

@@ -6,6 +6,7 @@ from libcpp.vector cimport vector
 from fastml._kernels.growth.buckets cimport MOST_BUCKETS, Buckets, Candidate, reserve
 from fastml._kernels.growth.choice cimport no_split, offer_edges
 from fastml._kernels.growth.draws cimport Draw, next_column, start_draw
+from fastml._kernels.growth.index cimport STAT_SUMS
 from fastml._kernels.growth.problem cimport (
     MOST_SUBSET_LEVELS, Problem, Region, Split, is_stopped, tolerance,
 )
@@ -34,11 +35,13 @@ cdef inline int64_t workspace_size(int64_t n_classes) noexcept nogil:
 
 cdef inline int prepare(Search* search, const Problem* problem) except -1 nogil:
     cdef int64_t n_stats = max(problem.n_classes, 3) + 1
+    cdef int64_t n_buckets = 1 << problem.index.bits if problem.index else MOST_BUCKETS
     search.runs.used = search.runs.sides_used = 0
-    reserve(&search.buckets, n_stats)
-    reserve(&search.runs.buckets, n_stats)
+    reserve(&search.buckets, n_buckets, n_stats)
+    reserve(&search.runs.buckets, MOST_BUCKETS, n_stats)
+    search.tile.group_sums.resize(n_stats * STAT_SUMS if problem.index else 0)
     search.sweep.left_classes.resize(n_stats * HALF)
-    search.sweep.right_classes.resize((MOST_BUCKETS + 2) * n_stats * HALF)
+    search.sweep.right_classes.resize((n_buckets + 2) * n_stats * HALF)
     search.levels.sums.resize((MOST_SUBSET_LEVELS + 2) * n_stats)
     return 0
 

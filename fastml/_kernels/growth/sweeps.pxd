@@ -17,7 +17,7 @@ from libc.math cimport INFINITY, NAN
 from libc.stdint cimport int64_t, uint32_t
 from libcpp.vector cimport vector
 
-from fastml._kernels.growth.buckets cimport MOST_BUCKETS, Buckets
+from fastml._kernels.growth.buckets cimport FINEST_BUCKETS, Buckets
 from fastml._kernels.growth.problem cimport (
     ABOVE, BELOW, ENTROPY, SQUARED_ERROR, WEIGHT, Problem, Region, counts_rows,
 )
@@ -26,10 +26,10 @@ from fastml._kernels.simd cimport (
 )
 
 cdef cppclass Sweep:  # [edge][lane], where edge e's right side is all that follows bucket e
-    double gains[(MOST_BUCKETS + 2) * LANES]
-    double right_weights[(MOST_BUCKETS + 2) * LANES]
-    double right_values[(MOST_BUCKETS + 2) * LANES]  # centred sums, or costs
-    double left_values[(MOST_BUCKETS + 2) * LANES]  # costs
+    double gains[(FINEST_BUCKETS + 2) * LANES]
+    double right_weights[(FINEST_BUCKETS + 2) * LANES]
+    double right_values[(FINEST_BUCKETS + 2) * LANES]  # centred sums, or costs
+    double left_values[(FINEST_BUCKETS + 2) * LANES]  # costs
     double best[LANES]
     vector[double] left_classes  # [class][HALF]
     vector[double] right_classes  # [bucket][class][HALF]

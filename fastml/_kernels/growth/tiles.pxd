@@ -7,12 +7,15 @@ through the tile with buckets that cover the whole columns.
 """
 
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint16_t, uint32_t
+from libcpp.vector cimport vector
 
 from fastml._kernels.growth.buckets cimport (
     MOST_PLACED, Buckets, Candidate, begin, bucket_bits, clear, cover, place,
 )
+from fastml._kernels.growth.index cimport collect_members, cover_column, fill_from_index
 from fastml._kernels.growth.problem cimport (
-    SQUARED_ERROR, WEIGHT, Problem, Region, Sample, counts_rows, is_stopped, load_rank, samples_of,
+    SQUARED_ERROR, WEIGHT, Problem, Region, Sample, counts_rows, is_indexed, is_stopped, load_rank,
+    samples_of,
 )
 from fastml._kernels.growth.regions cimport AHEAD
 from fastml._kernels.growth.runs cimport Entry
@@ -30,6 +33,7 @@ cdef cppclass Tile:
     int32_t slots[CHUNK_ROWS * LANES]  # where in a bucket's stat each rank's sum lies
     int32_t low[LANES]  # over the whole node
     int32_t high[LANES]
+    vector[double] group_sums  # for `fill_from_index`
     bint is_consecutive  # the lanes are neighbouring columns
 
 
@@ -169,14 +173,17 @@ cdef inline void _cover_lanes(
 ) noexcept nogil:
     cdef int lane, bits = bucket_bits(region.count)
     cdef int32_t column
+    if is_indexed(problem, region):
+        bits = problem.index.bits
     for lane in range(buckets.n_lanes):
         column = buckets.candidates[lane].column
-        cover(
-            buckets, lane,
-            tile.low[lane] if is_whole else 1,
-            tile.high[lane] if is_whole else problem.gap_ranks[column] - (not problem.has_gaps),
-            7 if problem.kinds[column] == SUBSET else bits,  # every level needs its own bucket
-        )
+        if is_whole:  # every level of a SUBSET column needs its own bucket
+            cover(
+                buckets, lane, tile.low[lane], tile.high[lane],
+                7 if problem.kinds[column] == SUBSET else bits,
+            )
+        else:
+            cover_column(problem, buckets, lane, column, bits)
 
 
 cdef inline bint bucket_tile(
@@ -193,6 +200,12 @@ cdef inline bint bucket_tile(
     if count > TILE_ROWS:
         _cover_lanes(problem, region, buckets, tile, False)
         clear(buckets, region)
+        # Gaps and categories need the node's own range of ranks, which only gathering finds.
+        if is_indexed(problem, region) and tile.is_consecutive and not (
+            problem.has_gaps or problem.has_subsets or problem.has_reordered
+        ):
+            fill_from_index(problem, region, buckets, tile.group_sums.data())
+            return True
         while start < count:
             size = min(count - start, 4 * CHUNK_ROWS)
             _gather(problem, samples + start, size, buckets, tile)
@@ -226,6 +239,8 @@ cdef inline int64_t collect_survivors(
     cdef int64_t i, count = 0, row_size = problem.row_size, n_rows = region.count
     cdef uint32_t mask = problem.rank_mask
     cdef bint is_altered = _is_altered(problem, candidate)
+    if is_indexed(problem, region) and not is_altered:
+        return collect_members(problem, region, buckets, lane, survivors)
     for i in range(n_rows):
         if n_rows <= TILE_ROWS:
             rank = tile.ranks[i * LANES + lane]
