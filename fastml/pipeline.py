@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -24,7 +23,14 @@ from fastml._core.output import to_array
 from fastml._core.parameters import Boolean, Choice, Instance, Satisfies
 from fastml._core.reshape import as_table, new_table
 from fastml._core.schema import outline
-from fastml._core.steps import Rows, is_sampler, is_transformer, reads_tables, transform_step
+from fastml._core.steps import (
+    Rows,
+    is_sampler,
+    is_transformer,
+    reads_tables,
+    splits_any_rows,
+    transform_step,
+)
 from fastml._core.table import Table
 from fastml._core.transformer import Output, Transformer
 from fastml._core.values import Array
@@ -261,10 +267,7 @@ class Pipeline(NamedParts):
 
     def _may_drop_rows(self) -> bool:
         """Say whether no step has folds that are given as positions, which would then shift."""
-        folds = [getattr(step, "cv", None) for _, step in self.steps]
-        return all(
-            cv is None or isinstance(cv, Integral) or hasattr(cv, "n_splits") for cv in folds
-        )
+        return all(splits_any_rows(getattr(step, "cv", None)) for _, step in self.steps)
 
     def _fit(self, rows: Rows, encoded: bool | None) -> Any:
         """Fit the steps. Return the last one's output, unless `encoded` is None."""

@@ -211,6 +211,13 @@ class Estimator:
         self._requests = sklearn_glue.amend_requests(type(self), self._requests, "fit", requests)
         return self
 
+    def set_partial_fit_request(self, **requests: bool | str | None) -> Self:
+        """Choose what scikit-learn's routing passes to `partial_fit`."""
+        self._requests = sklearn_glue.amend_requests(
+            type(self), self._requests, "partial_fit", requests
+        )
+        return self
+
     def set_score_request(self, **requests: bool | str | None) -> Self:
         """Choose what scikit-learn's routing passes to `score`: True, False, None or an alias."""
         self._requests = sklearn_glue.amend_requests(type(self), self._requests, "score", requests)

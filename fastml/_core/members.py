@@ -6,13 +6,21 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from fastml._core.estimator import Estimator, Traits
+from fastml._core.estimator import Estimator, Traits, has_params
 from fastml._core.frames import open_vector
-from fastml._core.interop import THREADED_CELLS, count_rows, fits_job, runs_users_code, shared_input
+from fastml._core.interop import (
+    THREADED_CELLS,
+    count_rows,
+    fits_job,
+    is_pairwise,
+    runs_users_code,
+    shared_input,
+)
 from fastml._core.output import is_sparse
+from fastml._core.parameters import Satisfies
 from fastml._core.schema import outline, require_cells
 from fastml._core.table import Table
-from fastml._core.targets import positions
+from fastml._core.targets import encode_labels, positions, read_targets
 from fastml._core.values import Array, factorize, quote
 from fastml._core.weights import Weights, read_weights
 
@@ -26,13 +34,15 @@ class Wrapper(Estimator):
     _traits = Traits(missing=True, sparse=True)
 
     n_jobs: int | None = None
+    classes_: Array
     _encodes: bool
 
     def _learn_input(
         self, X: Any, sample_weight: Any, members: Sequence[Any]
     ) -> tuple[Any, Weights | None]:
         """Return X as the members take it, and the weights. Without members, X stays as it is."""
-        X = shared_input(members, X, self.n_jobs) if members else X
+        if members and not any(map(is_pairwise, members)):
+            X = shared_input(members, X, self.n_jobs)
         self._encodes = isinstance(X, Table)
         schema = X.schema if self._encodes else outline(X)
         require_cells(n_rows := count_rows(X), schema.n_columns)
@@ -42,10 +52,22 @@ class Wrapper(Estimator):
         self._adopt_schema(X.schema if self._encodes else schema)
         return X, weights
 
+    def _learn_targets(self, y: Any, X: Any) -> tuple[Any, Array]:
+        """Learn any classes. Return y as the members take it, and as numbers or positions."""
+        if self._estimator_type != "classifier":
+            return (targets := read_targets(y, count_rows(X))), targets
+        self.classes_, codes = encode_labels(y, count_rows(X))
+        # Only its own dtype may mark fractions or intervals as classes.
+        return y if getattr(y, "ndim", 0) == 1 else self._labels(codes), codes
+
     def _read_input(self, X: Any) -> Any:
         """Return new rows as the members take them."""
         self._check_fitted()
         return self.schema_.read(X, self.n_jobs) if self._encodes else X
+
+    def _labels(self, places: Array) -> Array:
+        """Return the classes at some positions."""
+        return np.asarray(self.classes_.take(places))
 
     def _map(
         self, task: Callable[[_Item], _Result], items: Sequence[_Item], X: Any, *, alike: bool
@@ -71,6 +93,14 @@ class Wrapper(Estimator):
             n_full = len(items) - len(items) % job.n_threads
             return job.map(run, items[:n_full]) + job.map(run, items[n_full:])
 
+    def _check_classes(self, members: Sequence[Any]) -> None:
+        """Refuse loaded state in which a member knows a class that the wrapper does not."""
+        known = [np.asarray(getattr(member, "classes_", [])) for member in members]
+        if any(labels.ndim != 1 for labels in (self.classes_, *known)) or any(
+            -1 in positions(labels, self.classes_) for labels in known
+        ):
+            raise ValueError(f"This {type(self).__name__} is damaged: see classes_.")
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         parts = [part for part in self._parts() if hasattr(part, "__sklearn_tags__")]
@@ -78,6 +108,14 @@ class Wrapper(Estimator):
         for name, combine in ("allow_nan", all), ("sparse", all), ("pairwise", any):
             setattr(tags.input_tags, name, combine(getattr(each, name) for each in inputs))
         return tags
+
+
+def member_rule(phrase: str, method: str = "predict") -> Satisfies:
+    """Return the rule for an estimator that can be fitted and has a method."""
+    return Satisfies(
+        lambda value: has_params(value) and hasattr(value, "fit") and hasattr(value, method),
+        f"{phrase} (an instance with fit and {method})",
+    )
 
 
 def count_cells(X: Any) -> int:
@@ -112,7 +150,7 @@ def widen(output: Array, known: Array, classes: Array, method: str = "predict_pr
 def class_scores(member: Any, X: Any, classes: Array, method: str = "predict_proba") -> Array:
     """Return a member's probabilities or decision values, with the columns of `classes`."""
     known = np.asarray(getattr(member, "classes_", classes))
-    return widen(np.asarray(getattr(member, method)(X)), known, classes, method)
+    return widen(np.asarray(getattr(member, method)(X), np.float64), known, classes, method)
 
 
 def _places(labels: Array, classes: Array) -> Array:

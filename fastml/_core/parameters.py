@@ -165,6 +165,10 @@ def _is_thread_count(value: Any) -> bool:
     return _is_integer(value) and value != 0
 
 
+def _is_array(value: Any) -> bool:
+    return isinstance(value, list | tuple) or len(getattr(value, "shape", ())) > 0
+
+
 def _is_column_list(value: Any) -> bool:
     sized = hasattr(value, "__len__") and getattr(value, "ndim", 1) == 1
     return sized and not isinstance(value, str | bytes | Mapping)
@@ -172,6 +176,8 @@ def _is_column_list(value: Any) -> bool:
 
 RANDOM_STATE = Integer(0) | Instance(np.random.RandomState, np.random.Generator) | Choice(None)
 N_JOBS = Satisfies(_is_thread_count, "a non-zero integer") | Choice(None)
+VERBOSE = Integer(0) | Boolean()
+ARRAY = Satisfies(_is_array, "an array or a list")
 CATEGORICAL_FEATURES = Satisfies(
     _is_column_list, "a list (of column names, positions or booleans)"
 ) | Choice("from_dtype", None)

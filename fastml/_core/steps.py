@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -141,6 +142,11 @@ def is_transformer(step: Any) -> bool:
 def is_sampler(step: Any) -> bool:
     """Say whether the step draws new training rows, as imbalanced-learn's samplers do."""
     return hasattr(step, "fit_resample")
+
+
+def splits_any_rows(cv: Any) -> bool:
+    """Say whether folds are made for the rows at hand, and not given as positions."""
+    return cv is None or isinstance(cv, Integral) or hasattr(cv, "n_splits")
 
 
 def reads_tables(step: Any) -> bool:

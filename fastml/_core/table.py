@@ -83,6 +83,10 @@ class Table:
 
     def take(self, rows: Any) -> "Table":
         """Return some rows (positions, a mask or a slice), with only the levels that they hold."""
+        return self.subset(rows).with_levels_of(None)
+
+    def subset(self, rows: Any) -> "Table":
+        """Return some rows under the same schema. A fold must not use this: it keeps all levels."""
         if isinstance(self.data, list):
             data = [values[rows] for values in self.data]
             n_rows = len(data[0])
@@ -90,7 +94,7 @@ class Table:
             data = self.data[rows]
             n_rows = data.shape[0]
         unseen = {j: Coded(coded.values, coded.codes[rows]) for j, coded in self.unseen.items()}
-        return Table(self.schema, data, n_rows, unseen).with_levels_of(None)
+        return Table(self.schema, data, n_rows, unseen)
 
     def with_levels_of(self, mask: Array | None) -> "Table":
         """Keep the levels of the rows in `mask`, or of all. Other rows' categories become gaps."""

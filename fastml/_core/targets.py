@@ -60,6 +60,13 @@ def positions(labels: Array, among: Array) -> Array:
     return np.array([place_of.get(label, -1) for label in labels.tolist()], np.intp)
 
 
+def group_rows(codes: Array, n_codes: int) -> list[Array]:
+    """Return the ascending rows of each code."""
+    # NumPy sorts narrow integers by radix.
+    order = codes.astype(np.min_scalar_type(n_codes)).argsort(kind="stable")
+    return np.split(order, np.bincount(codes, minlength=n_codes).cumsum()[:-1])
+
+
 def read_targets(y: Any, n_rows: int) -> NDArray[np.float64]:
     """Return finite regression targets. Never write to them: they may be the caller's own."""
     return read_finite_numbers(_required(y), n_rows, "y")

@@ -38,21 +38,7 @@ class Transformer(Estimator):
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
         """Return the names of the output columns, given those of the input if `fit` saw none."""
-        self._check_fitted()
-        known = self.schema_.names
-        if input_features is None:
-            default = (f"x{index}" for index in range(self.n_features_in_))
-            names = list(default if known is None else known)
-        else:
-            names = list(map(str, np.asarray(input_features, dtype=object)))
-        if known is not None and names != known.tolist():
-            raise ValueError(f"input_features is not equal to feature_names_in_: {quote(known)}.")
-        if len(names) != self.n_features_in_:
-            raise ValueError(
-                "input_features should have length equal to number of features "
-                f"({self.n_features_in_}), got {len(names)}."
-            )
-        return object_array(self._names_out(names))
+        return object_array(self._names_out(input_names(self, input_features)))
 
     def _names_out(self, names: list[str]) -> list[str]:
         """Return the names of the output columns, given those of the input."""
@@ -183,3 +169,22 @@ class TableTransformer(Transformer):
                 values.shape != (self.n_features_in_,) or values.dtype.kind not in "fO"
             ):
                 raise ValueError(f"This {type(self).__name__} is damaged: see {name}.")
+
+
+def input_names(estimator: Estimator, input_features: ArrayLike | None) -> list[str]:
+    """Return the names of the input columns: those given, which must agree with the fit."""
+    estimator._check_fitted()
+    known = estimator.schema_.names
+    if input_features is None:
+        default = (f"x{index}" for index in range(estimator.n_features_in_))
+        names = list(default if known is None else known)
+    else:
+        names = list(map(str, np.asarray(input_features, dtype=object)))
+    if known is not None and names != known.tolist():
+        raise ValueError(f"input_features is not equal to feature_names_in_: {quote(known)}.")
+    if len(names) != estimator.n_features_in_:
+        raise ValueError(
+            "input_features should have length equal to number of features "
+            f"({estimator.n_features_in_}), got {len(names)}."
+        )
+    return names

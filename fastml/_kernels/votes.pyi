@@ -9,3 +9,9 @@ def add_stakes(
     wins: NDArray[np.float64],
     confidence: NDArray[np.float64],
 ) -> None: ...
+def first_best(
+    scores: NDArray[np.float64], divisors: NDArray[np.float64] | None = None
+) -> NDArray[np.intp]: ...
+def as_shares(
+    chances: NDArray[np.float64], divisors: NDArray[np.float64] | None = None
+) -> NDArray[np.float64]: ...

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from fastml._core.errors import warn
 from fastml._core.estimator import fitting
 from fastml._core.memory import require_memory
-from fastml._core.parameters import Boolean, Choice, Integer, Real, Rule, Satisfies
+from fastml._core.parameters import VERBOSE, Boolean, Choice, Integer, Real, Rule, Satisfies
 from fastml._core.random import draw_seeds
 from fastml._core.threads import Job
 from fastml._core.weights import Weights
@@ -60,7 +60,7 @@ class Forest(TreeModel):
         "n_estimators": Integer(1, MAX_TREES),
         "bootstrap": Boolean(),
         "oob_score": Boolean() | Satisfies(callable, "a metric(y_true, y_pred)"),
-        "verbose": Integer(0) | Boolean(),
+        "verbose": VERBOSE,
         "warm_start": Boolean(),
         "max_samples": Integer(1) | Real(0, closed="neither") | Choice(None),
     }

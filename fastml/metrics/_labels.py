@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastml._core.costs import read_costs
 from fastml._core.memory import require_memory
 from fastml._core.parameters import Choice
 from fastml._core.scores import Floats, accuracy
 from fastml._core.targets import positions
-from fastml._core.values import Array, object_array, quote
+from fastml._core.values import Array, quote
 from fastml.metrics._inputs import Pairs, read_labels, read_pairs, warn_undefined
 
 
@@ -176,27 +177,15 @@ def cost_sensitive_error(
     2.75
     """
     pairs = read_pairs(y_true, y_pred, sample_weight)
-    listed = pairs.classes if labels is None else read_labels(labels)
-    if isinstance(costs, Mapping):
-        listed = object_array(pairs.classes.tolist())
-        costs = [[_look_up_cost(costs, true, other) for other in listed] for true in listed]
-    matrix, places = np.asarray(costs, np.float64), positions(pairs.classes, listed)
-    if matrix.shape != (len(listed),) * 2 or places.min() < 0:
+    listed = pairs.classes if labels is None or isinstance(costs, Mapping) else read_labels(labels)
+    matrix, places = read_costs(costs, listed), positions(pairs.classes, listed)
+    if places.min() < 0:
         raise ValueError(
-            f"costs must have a row and a column for each of the labels {quote(listed, 20)}, which "
-            f"must include {quote(pairs.classes, 20)}; its shape is {matrix.shape}. Give labels, "
-            "one for each row of costs."
+            f"labels, one for each row of costs, must include {quote(pairs.classes, 20)}; got "
+            f"{quote(listed, 20)}."
         )
-    if not np.isfinite(matrix).all():
-        raise ValueError("costs must hold finite numbers, but has NaN or infinity.")
     paid = matrix[places[pairs.truth], places[pairs.predicted]]
     return float(np.average(paid, weights=pairs.weights))
-
-
-def _look_up_cost(costs: Mapping[Any, Mapping[Any, float]], true: Any, predicted: Any) -> float:
-    if predicted not in costs.get(true, {}) and true != predicted:
-        raise ValueError(f"costs has no entry [{true!r}][{predicted!r}].")
-    return costs.get(true, {}).get(predicted, 0)
 
 
 def _matrix(pairs: Pairs, labels: ArrayLike | None) -> Floats:

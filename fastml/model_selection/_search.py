@@ -11,7 +11,15 @@ from fastml._core.composite import available_if
 from fastml._core.errors import fit_failed_class, warn
 from fastml._core.estimator import Estimator, Traits, fitting
 from fastml._core.interop import estimator_type, fits_job
-from fastml._core.parameters import N_JOBS, RANDOM_STATE, Boolean, Instance, Integer, Satisfies
+from fastml._core.parameters import (
+    N_JOBS,
+    RANDOM_STATE,
+    VERBOSE,
+    Boolean,
+    Instance,
+    Integer,
+    Satisfies,
+)
 from fastml._core.random import RandomState
 from fastml._core.values import Array, quote
 from fastml.metrics._scorers import apply_scorers, read_scorers
@@ -41,7 +49,7 @@ class Search(Estimator):
         "estimator": Satisfies(lambda value: hasattr(value, "fit"), "an estimator"),
         "n_jobs": N_JOBS,
         "refit": Boolean() | Instance(str) | Satisfies(callable, "a function of cv_results_"),
-        "verbose": Integer(0) | Boolean(),
+        "verbose": VERBOSE,
         "pre_dispatch": Integer(1) | Instance(str),
         "error_score": ERROR_SCORE,
         "return_train_score": Boolean(),

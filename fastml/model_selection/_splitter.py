@@ -10,7 +10,7 @@ from fastml._core.interop import count_rows
 from fastml._core.parameters import Rule
 from fastml._core.random import RandomState, draw_seeds
 from fastml._core.sklearn_glue import helper_request
-from fastml._core.targets import encode_column
+from fastml._core.targets import encode_column, group_rows
 from fastml._core.values import Array, factorize, object_array
 from fastml._core.vectors import read_vector
 from fastml._kernels.folds import Shuffler
@@ -91,9 +91,7 @@ def rows_by_class(y: Any, n_rows: int, fractions: bool = False) -> tuple[Array, 
     if y is None:
         raise ValueError("A stratified split needs y, the class of each row; got None.")
     classes, codes = _read_strata(y, n_rows, fractions)
-    # NumPy sorts narrow integers by radix.
-    order = codes.astype(np.min_scalar_type(len(classes))).argsort(kind="stable")
-    return classes, np.split(order, np.bincount(codes).cumsum()[:-1])
+    return classes, group_rows(codes, len(classes))
 
 
 def _read_strata(y: Any, n_rows: int, fractions: bool) -> tuple[Array, Array]:

@@ -6,7 +6,6 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from fastml._core import sklearn_glue
 from fastml._core.column import Column
 from fastml._core.estimator import Traits, fitting
 from fastml._core.output import in_sparse_style, to_array
@@ -98,13 +97,6 @@ class RunningScaler(Scaler):
         table = self._read_table(X)
         weights = read_weights(sample_weight, table.n_rows)
         self._keep(previous._spread.merge(self._measure(table, weights)))
-        return self
-
-    def set_partial_fit_request(self, **requests: bool | str | None) -> Self:
-        """Choose what scikit-learn's routing passes to `partial_fit`."""
-        self._requests = sklearn_glue.amend_requests(
-            type(self), self._requests, "partial_fit", requests
-        )
         return self
 
     def _describe(self, spread: Spread) -> None:

@@ -18,11 +18,12 @@ from fastml._core.estimator import Classifier, Estimator, Regressor
 from fastml._core.interop import takes_argument
 from fastml._core.transformer import Transformer
 from fastml.impute import SimpleImputer
-from fastml.tree import DecisionTreeRegressor
+from fastml.model_selection import KFold
+from fastml.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 OUTPUT_METHODS = ("predict", "predict_proba", "decision_function", "transform")
 # Given to every estimator that has the parameter.
-QUICK_SETTINGS = {"random_state": 0, "n_estimators": 5}
+QUICK_SETTINGS = {"random_state": 0, "n_estimators": 5, "voting": "soft"}
 # What a wrapper is given to wrap, by the name of its parameter.
 PARTS = {
     "steps": lambda: [
@@ -72,7 +73,12 @@ def for_estimators(condition=lambda cls: True):
 def for_transformers(condition=lambda cls: True):
     """Run a test with each matching transformer that learns from the values of X."""
     return for_classes(
-        lambda cls: cls._traits.reads_values and issubclass(cls, Transformer) and condition(cls)
+        lambda cls: (
+            cls._traits.reads_values
+            and issubclass(cls, Transformer)
+            and not hasattr(cls, "predict")
+            and condition(cls)
+        )
     )
 
 
@@ -87,12 +93,34 @@ def parameters_of(cls):
     return inspect.signature(cls).parameters
 
 
+def needs(cls, name):
+    return (
+        name in parameters_of(cls) and parameters_of(cls)[name].default is inspect.Parameter.empty
+    )
+
+
+def members_for(cls, settings):
+    """Return trees for each of the parameters by which a wrapper takes its members."""
+    tree = DecisionTreeClassifier if issubclass(cls, Classifier) else DecisionTreeRegressor
+    return {
+        "estimator": make(tree, **settings),
+        "estimators": [
+            ("deep", make(tree, **{"max_depth": 4} | settings)),
+            ("shallow", tree(max_depth=2)),
+        ],
+        "cv": KFold(2),
+        "final_estimator": tree(max_depth=4),
+    }
+
+
 def make(cls, **settings):
     """Build a quick, seeded estimator, with those of the `settings` that it has."""
     assert issubclass(cls, Estimator)
     settings = QUICK_SETTINGS | {name: part() for name, part in PARTS.items()} | settings
     if cls.__name__.endswith("SearchCV"):
         settings = SEARCH | settings | {"estimator": make(DecisionTreeRegressor, **settings)}
+    if "estimators" in parameters_of(cls) or needs(cls, "estimator"):
+        settings = members_for(cls, settings) | settings
     return cls(**{name: settings[name] for name in settings.keys() & parameters_of(cls)})
 
 

@@ -28,6 +28,8 @@ ABSENT_METHODS = {
     "set_predict_request",
     "set_transform_request",
 }
+# scikit-learn's encoder of multilabel targets, which are refused.
+ABSENT_ATTRIBUTES = {"label_binarizer_"}
 
 
 def namesake(cls):
@@ -94,7 +96,7 @@ def test_methods_and_fitted_attributes_are_scikit_learns(cls):
     shared = {name: getattr(ours, name) for name in parameters_of(namesake(cls))}
     theirs = namesake(cls)(**shared).fit(frame, y)
     public = [name for name in dir(theirs) if name[0] != "_" and hasattr(theirs, name)]
-    public = [name for name in public if name not in ABSENT_METHODS]
+    public = [name for name in public if name not in ABSENT_METHODS | ABSENT_ATTRIBUTES]
     methods = [name for name in public if inspect.isroutine(getattr(theirs, name))]
     attributes = [name for name in public if name.endswith("_")]
     assert [name for name in methods + attributes if not hasattr(ours, name)] == []

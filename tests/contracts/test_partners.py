@@ -138,7 +138,8 @@ import pickle, sys
 X, y = [[0, 1], [1, 0], [2, 2], [3, 5]] * 5, [0, 0, 1, 1] * 5
 model = pickle.loads(pickle.dumps(pickle.loads({pickle.dumps(make(cls))}).fit(X, y)))
 use = getattr(model, "transform", None) or getattr(model, "kneighbors", None)
-model.score(X, y) if hasattr(model, "score") else use(X)
+of_labels = getattr(model, "score", None) or getattr(model, "fit_resample", None)
+of_labels(X, y) if of_labels else use(X)
 print({{"sklearn", "pandas"}} & sys.modules.keys())
 """
     command = [sys.executable, "-c", script]

@@ -4,7 +4,15 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from .support import assert_close, every_estimator, every_regressor, make, numeric_problem, outputs
+from .support import (
+    assert_close,
+    every_estimator,
+    every_regressor,
+    make,
+    numeric_problem,
+    outputs,
+    parameters_of,
+)
 
 
 @every_estimator
@@ -17,6 +25,9 @@ def test_units_of_columns(cls, scale, shift):
     X, y, queries = numeric_problem(cls)
     # A distance mixes the columns, so their separate units matter until they are standardised.
     settings = {"standardize": not np.isscalar(scale)}
+    if "final_estimator" in parameters_of(cls):
+        # A held-out row may lie midway between two others, where rounding could send it either way.
+        settings["cv"] = [(np.arange(len(y)),) * 2]
     model = make(cls, **settings).fit(X * scale + shift, y)
     expected = outputs(make(cls, **settings).fit(X, y), queries)
     assert_close(outputs(model, queries * scale + shift), expected)

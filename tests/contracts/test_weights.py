@@ -3,7 +3,15 @@
 import numpy as np
 import pytest
 
-from .support import assert_close, every_estimator, make, numeric_problem, outputs
+from .support import (
+    assert_close,
+    every_estimator,
+    for_estimators,
+    make,
+    numeric_problem,
+    outputs,
+    parameters_of,
+)
 
 
 @every_estimator
@@ -27,7 +35,8 @@ def test_a_row_of_zero_weight_is_absent(cls, fractional):
     assert_close(outputs(weighted, queries), outputs(without, queries))
 
 
-@every_estimator
+# A stack's folds count rows. scikit-learn's check of the same rule gives it matching splits.
+@for_estimators(lambda cls: "final_estimator" not in parameters_of(cls))
 def test_an_integer_weight_is_a_repeated_row_unless_rows_are_drawn(cls):
     X, y, queries = numeric_problem(cls)
     counts = np.random.default_rng(1).integers(0, 4, len(y))

@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.utils.multiclass import _ovr_decision_function
 
 from fastml._core.votes import Stakes, Tally, pairwise_votes
+from fastml._kernels.votes import as_shares, first_best
 
 
 @pytest.mark.parametrize("n_rows", [1, 7, 512, 513, 1100])
@@ -28,3 +29,21 @@ def test_pairwise_votes_are_scikit_learns(n_classes):
 def test_pairwise_votes_refuse_the_wrong_number_of_pairs():
     with pytest.raises(ValueError, match="4 classes do not make 5 pairs"):
         pairwise_votes(np.zeros((2, 5)), 4)
+
+
+@pytest.mark.parametrize("n_rows", [1, 512, 1100])
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("divisors", [None, np.array([0.5, 3, np.inf])], ids=["plain", "divided"])
+def test_winners_and_shares_are_numpys(n_rows, order, divisors):
+    scores = np.random.default_rng(0).integers(0, 4, (n_rows, 3)).astype(float, order)
+    divided = scores if divisors is None else scores / divisors
+    assert_array_equal(first_best(scores, divisors), divided.argmax(axis=1))
+    assert_array_equal(first_best(-1 - scores), scores.argmin(axis=1))
+    even = np.where(divided.any(axis=1, keepdims=True), divided, 1)
+    assert_allclose(as_shares(scores, divisors), even / even.sum(axis=1, keepdims=True))
+
+
+@pytest.mark.parametrize("kernel", [first_best, as_shares])
+def test_divisors_must_match_the_columns(kernel):
+    with pytest.raises(ValueError, match="3 columns for 2 classes"):
+        kernel(np.ones((4, 3)), np.ones(2))

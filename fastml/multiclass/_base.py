@@ -1,0 +1,244 @@
+"""What the strategies share: each member learns one split of some of the classes into two sides."""
+
+import copy
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastml._core.composite import available_if
+from fastml._core.estimator import Classifier, clone, fitting
+from fastml._core.interop import count_rows, is_pairwise, take_params, take_rows
+from fastml._core.members import Wrapper, member_rule
+from fastml._core.memory import require_memory
+from fastml._core.parameters import N_JOBS
+from fastml._core.scores import Floats
+from fastml._core.steps import Rows
+from fastml._core.table import Table
+from fastml._core.targets import encode_labels, group_rows, positions
+from fastml._core.values import Array, quote
+from fastml._core.votes import Stakes, Tally
+
+# The margins that are held at once: more take memory, and fewer leave threads idle.
+BATCH_MARGINS = 2**21
+_LEAST_BATCH = 8
+_BYTES_A_MEMBER = 1000
+
+
+def members_have(method: str) -> Callable[["Dichotomies"], bool]:
+    """Return the test of whether a wrapper's members, fitted or not, have a method."""
+    return lambda wrapper: hasattr(getattr(wrapper, "estimators_", [wrapper.estimator])[0], method)
+
+
+class Dichotomies(Wrapper, Classifier):
+    """A classifier made of two-class members. A subclass says which, in `_plan` and `_stakes`."""
+
+    _rules = {"estimator": member_rule("a classifier"), "n_jobs": N_JOBS}
+
+    estimator: Any
+    estimators_: list[Any]
+
+    @fitting
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        **fit_params: Any,
+    ) -> Self:
+        """Fit each member on the rows of its classes, labelled 0 and 1.
+
+        Parameters
+        ----------
+        X : whatever table the estimator takes
+        y : array-like of shape (n_rows,)
+        sample_weight : array-like of shape (n_rows,), optional
+            Given to the members. A label that only rows of weight 0 have is no class.
+        groups : array-like of shape (n_rows,), optional
+            Given to members that split rows by them.
+        **fit_params
+            Further arguments of the members' `fit`, cut to their rows if they have a value a row.
+        """
+        pairwise = is_pairwise(self.estimator)
+        X, weights = self._learn_input(X, sample_weight, [self.estimator])
+        labels, codes = encode_labels(y, count_rows(X))
+        self._learn_classes(labels[np.bincount(codes, weights) > 0])
+        rows = self._read_rows(X, labels, codes, weights, groups, fit_params)
+        rows_of = self._divider(rows)
+
+        def fit_member(member: int) -> tuple[Any, Array | None]:
+            part, kept = rows_of(member)
+            if kept is not None and pairwise:
+                part = part._replace(X=_take_columns(part.X, kept))
+            return part.fit(clone(self.estimator), **part.params), kept if pairwise else None
+
+        fitted = self._map(fit_member, range(self._n_members), X, alike=True)
+        self.estimators_ = [member for member, _ in fitted]
+        self.pairwise_indices_ = [kept for _, kept in fitted] if pairwise else None
+        return self
+
+    @available_if(members_have("partial_fit"))
+    @fitting
+    def partial_fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        **partial_fit_params: Any,
+    ) -> Self:
+        """Show the members one more batch. The first call needs `classes`: every label to come."""
+        # Later batches may bring new categories, which only the members can learn.
+        X, weights = self._learn_input(X, sample_weight, [])
+        given = None if classes is None else encode_labels(classes, count_rows(classes))[0]
+        if (earlier := self._previous) is not None:
+            if given is not None and given.tolist() != earlier.classes_.tolist():
+                raise ValueError(f"classes must be {quote(earlier.classes_, 20)}, as at first.")
+            vars(self).update(earlier.__getstate__(), _encodes=False)
+            del self._learned
+            self.estimators_ = copy.deepcopy(earlier.estimators_)
+        elif given is None:
+            raise ValueError("classes must be passed on the first call to partial_fit.")
+        else:
+            self._learn_classes(given)
+            self.estimators_ = [clone(self.estimator) for _ in range(self._n_members)]
+            self.pairwise_indices_ = None
+        labels, codes = encode_labels(y, count_rows(X))
+        if len(strange := labels[positions(labels, self.classes_) < 0]):
+            raise ValueError(f"y has {quote(strange)}, but classes is {quote(self.classes_, 20)}.")
+        rows = self._read_rows(X, labels, codes, weights, None, partial_fit_params)
+        rows_of = self._divider(rows)
+
+        def update(member: int) -> None:
+            part, _ = rows_of(member)
+            weighted = {} if weights is None else {"sample_weight": part.weights}
+            if len(part.y):
+                self.estimators_[member].partial_fit(
+                    part.X, part.y, classes=np.arange(2), **weighted, **part.params
+                )
+
+        self._map(update, range(self._n_members), X, alike=True)
+        return self
+
+    @property
+    def n_classes_(self) -> int:
+        return len(self.classes_)
+
+    def _plan(self) -> None:
+        """Settle whatever `_stakes` needs besides `classes_`."""
+
+    @cached_property
+    def _stakes(self) -> Stakes:
+        raise NotImplementedError
+
+    @property
+    def _n_members(self) -> int:
+        return int(self._stakes.members[-1]) + 1
+
+    def _learn_classes(self, classes: Array) -> None:
+        if len(classes) < 2:
+            raise ValueError(
+                f"{type(self).__name__} needs two classes or more, but y has one class: "
+                f"{quote(classes)}."
+            )
+        self.classes_ = classes
+        self._plan()
+
+    def _require_room(self, n_members: int, n_stakes: int) -> None:
+        what = f"{n_members:,} members for {self.n_classes_:,} classes"
+        require_memory(_BYTES_A_MEMBER * n_members + 32 * n_stakes, what)
+
+    def _read_rows(
+        self, X: Any, labels: Array, codes: Array, weights: Any, groups: Any, params: dict[str, Any]
+    ) -> Rows:
+        """Return the rows with y as positions in `classes_`, or one past them at weight 0."""
+        if groups is not None and count_rows(groups) != len(codes):
+            raise ValueError(f"groups has {count_rows(groups):,} values for {len(codes):,} rows.")
+        places = positions(labels, self.classes_).take(codes)
+        if weights is not None:
+            places[weights == 0] = self.n_classes_
+        return Rows(X, places, weights, groups, params)
+
+    def _divider(self, rows: Rows) -> Callable[[int], tuple[Rows, Array | None]]:
+        """Return a function that gives a member its rows and, unless they are all, their places."""
+        stakes, n_rows = self._stakes, len(rows.y)
+        by_class = group_rows(rows.y, self.n_classes_ + 1)
+        counts = np.array(list(map(len, by_class)))
+
+        def rows_of(member: int) -> tuple[Rows, Array | None]:
+            _, classes, sides = stakes.between(member, member + 1)
+            labels = np.zeros(len(counts), np.intp)
+            labels[classes] = sides > 0
+            if counts[classes].sum() == n_rows:
+                return rows._replace(y=labels.take(rows.y)), None
+            kept = np.sort(np.concatenate([by_class[place] for place in classes]))
+            # With the whole table's levels, every member can read the same encoded queries.
+            X = rows.X.subset(kept) if isinstance(rows.X, Table) else take_rows(rows.X, kept)
+            y, weights, groups = (take_rows(part, kept) for part in rows[1:4])
+            params = take_params(rows.params, n_rows, kept)
+            return Rows(X, labels.take(y), weights, groups, params), kept
+
+        return rows_of
+
+    def _margins(self, X: Any, members: range, method: str) -> Floats:
+        """Return how far some members lean to their positive side, with a line a member."""
+        margins = np.empty((len(members), count_rows(X)))
+
+        def lean(member: int) -> None:
+            margin = margins[member - members.start]
+            output = self._ask(member, X, method)
+            if method == "decision_function":
+                margin[:] = output
+            else:
+                np.subtract(output, 0.5, out=margin)
+                margin *= 2
+
+        self._map(lean, members, X, alike=True)
+        return margins
+
+    def _ask(self, member: int, X: Any, method: str) -> Array:
+        """Return one member's output for its positive side."""
+        kept = self.pairwise_indices_[member] if self.pairwise_indices_ else None
+        given = X if kept is None else _take_columns(X, kept)
+        output = np.asarray(getattr(self.estimators_[member], method)(given))
+        return output[:, -1] if output.ndim == 2 else output
+
+    @property
+    def _margin_method(self) -> str:
+        methods = "decision_function", "predict_proba", "predict"
+        return next(method for method in methods if hasattr(self.estimators_[0], method))
+
+    def _tally(self, X: Any) -> Tally:
+        """Count the members' votes, a batch at a time: they may far outnumber the classes."""
+        X = self._read_input(X)
+        n_rows, n_members = count_rows(X), len(self.estimators_)
+        tally = Tally(self.n_classes_, n_rows)
+        step = max(_LEAST_BATCH, BATCH_MARGINS // max(n_rows, 1))
+        for start in range(0, n_members, step):
+            members = range(n_members)[start : start + step]
+            stakes = self._stakes.between(start, members.stop)
+            tally.add(stakes, self._margins(X, members, self._margin_method))
+        return tally
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        if not (
+            self.classes_.ndim == 1
+            and self.n_classes_ > 1
+            and self._is_planned()
+            and len(self.estimators_) == self._n_members
+        ):
+            raise ValueError(
+                f"This {type(self).__name__} is damaged: its members do not match its classes."
+            )
+
+    def _is_planned(self) -> bool:
+        """Say whether what `_plan` settled is intact."""
+        return True
+
+
+def _take_columns(X: Any, columns: Array) -> Any:
+    return take_rows((np.asarray(X) if isinstance(X, list) else X).T, columns).T
