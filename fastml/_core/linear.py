@@ -20,13 +20,18 @@ class LinearClassifier(Classifier):
     def decision_function(self, X: Any) -> Floats:
         """Return each class's score or, for two classes, how far the second leads the first."""
         design = Design(self._read_table(X), self.indicators_, getattr(self, "n_jobs", None))
-        scores = design.product(self.coef_.T, self.intercept_)
+        scores = design.product(self._dense_coef().T, self.intercept_)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Return the class with the highest score for each row."""
         scores = self.decision_function(X)
         return self.classes_.take(scores > 0 if scores.ndim == 1 else scores.argmax(axis=1))
+
+    def _dense_coef(self) -> Floats:
+        """Return `coef_` as an array, also after `sparsify`."""
+        coef: Any = self.coef_
+        return coef if isinstance(coef, np.ndarray) else np.asarray(coef.toarray())
 
     def _check_state(self) -> None:
         super()._check_state()

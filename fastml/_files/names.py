@@ -20,6 +20,7 @@ PARTS = {
     "Draw": "ensemble._bootstrap",
     "Sampling": "ensemble._bootstrap",
     "Gaps": "impute",
+    "Likelihood": "linear_model._likelihood",
     "Scorer": "metrics._scorers",
     "_expected_cost": "metrics._scorers",
     "own_score": "metrics._scorers",

@@ -140,6 +140,17 @@ cdef inline Stored read_stored(Reader* reader, Py_ssize_t row) noexcept nogil:
     return Stored(places, values, count)
 
 
+cdef inline double dot_stored(Stored stored, const double* coef) noexcept nogil:
+    cdef double even = 0, odd = 0
+    cdef Py_ssize_t i, last = stored.count - 1
+    for i in range(0, last, 2):
+        even += stored.values[i] * coef[stored.places[i]]
+        odd += stored.values[i + 1] * coef[stored.places[i + 1]]
+    if stored.count % 2:
+        even += stored.values[last] * coef[stored.places[last]]
+    return even + odd
+
+
 cdef inline int32_t place_of(const Factor* factor, Py_ssize_t row) noexcept nogil:
     cdef double code = value_at(factor.codes, row)
     return factor.places[<Py_ssize_t>code + 1 if code == code else 0]

@@ -8,7 +8,7 @@ from libc.stdint cimport int32_t
 from libcpp.vector cimport vector
 
 from fastml._kernels.design cimport (
-    BLOCK_ROWS, UNKNOWN, Factor, Reader, Stored, borrow_design, pack, padded, place_of,
+    BLOCK_ROWS, UNKNOWN, Factor, Reader, Stored, borrow_design, dot_stored, pack, padded, place_of,
     read_stored, zeros,
 )
 from fastml._kernels.tiles cimport TILE_ROWS, add_matrix_product, dot_rows
@@ -151,17 +151,6 @@ def add_stored_product(
                         sums[j] += value * term[j]
             finite &= sums[0] - sums[0] == 0
     return finite
-
-
-cdef inline double dot_stored(Stored stored, const double* coef) noexcept nogil:
-    cdef double even = 0, odd = 0
-    cdef Py_ssize_t i, last = stored.count - 1
-    for i in range(0, last, 2):
-        even += stored.values[i] * coef[stored.places[i]]
-        odd += stored.values[i + 1] * coef[stored.places[i + 1]]
-    if stored.count % 2:
-        even += stored.values[last] * coef[stored.places[last]]
-    return even + odd
 
 
 def transpose_packed(

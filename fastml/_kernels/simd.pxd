@@ -30,6 +30,7 @@ cdef extern from "simd.h" nogil:
     vd dmin(vd, vd)
     unsigned dbits_at_least(vd, vd)
     vd dlog_ratio(vd part, vd rest)
+    vd dexp "vexp<double>"(vd)
 
     cppclass Vector[T]:
         Vector[T] operator+(Vector[T])

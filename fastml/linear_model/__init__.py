@@ -1,3 +1,5 @@
 """Linear models, with standard errors, tests and intervals from the same fit."""
 
-__all__: list[str] = []
+from fastml.linear_model._logistic import LogisticRegression
+
+__all__ = ["LogisticRegression"]

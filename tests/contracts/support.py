@@ -16,6 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import fastml
 from fastml._core.estimator import Classifier, Estimator, Regressor
 from fastml._core.interop import takes_argument
+from fastml._core.linear import LinearClassifier
 from fastml._core.transformer import Transformer
 from fastml.impute import SimpleImputer
 from fastml.model_selection import KFold
@@ -93,6 +94,11 @@ def parameters_of(cls):
     return inspect.signature(cls).parameters
 
 
+def is_linear(cls):
+    """Say whether the model multiplies columns by coefficients, and so rounds as products do."""
+    return issubclass(cls, LinearClassifier) or "fit_intercept" in parameters_of(cls)
+
+
 def needs(cls, name):
     return (
         name in parameters_of(cls) and parameters_of(cls)[name].default is inspect.Parameter.empty
@@ -165,10 +171,10 @@ def assert_identical(found, expected):
         assert_array_equal(found[name], expected[name], err_msg=name, strict=True)
 
 
-def assert_close(found, expected):
+def assert_close(found, expected, atol=1e-9):
     assert found.keys() == expected.keys()
     for name in expected:
-        assert_allclose(found[name], expected[name], rtol=1e-9, atol=1e-9, err_msg=name)
+        assert_allclose(found[name], expected[name], rtol=1e-9, atol=atol, err_msg=name)
 
 
 def take_apart(model):

@@ -13,6 +13,7 @@ from .support import (
     every_estimator,
     fingerprint,
     for_estimators,
+    is_linear,
     make,
     mixed_problem,
     numeric_problem,
@@ -131,5 +132,9 @@ def test_a_vast_sparse_table_works_or_is_refused_with_its_size(cls):
     ids=["constant", "extreme", "wide"],
 )
 def test_degenerate_tables_give_finite_answers(cls, X):
-    model = make(cls, scoring="neg_max_error", n_neighbors=2).fit(X, np.arange(len(X)) % 2)
+    model, y = make(cls, scoring="neg_max_error", n_neighbors=2), np.arange(len(X)) % 2
+    if is_linear(cls) and X.max() > 1e154:
+        assert_refused(model, lambda: model.fit(X, y), "overflow")
+        return
+    model.fit(X, y)
     assert all(np.isfinite(values).all() for values in outputs(model, X).values())

@@ -11,11 +11,13 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from .support import (
+    assert_close,
     assert_identical,
     every_classifier,
     every_estimator,
     fingerprint,
     for_estimators,
+    is_linear,
     make,
     mixed_problem,
     numeric_problem,
@@ -74,12 +76,12 @@ SPARSE = {
 }
 
 
-def assert_same_model_from(cls, convert):
+def assert_same_model_from(cls, convert, assert_same=assert_identical):
     X, y, queries = numeric_problem(cls)
     expected = outputs(make(cls).fit(X, y), queries)
     given = convert(X), convert(queries)
     before = pickle.dumps(given)
-    assert_identical(outputs(make(cls).fit(given[0], y), given[1]), expected)
+    assert_same(outputs(make(cls).fit(given[0], y), given[1]), expected)
     assert pickle.dumps(given) == before
 
 
@@ -92,7 +94,9 @@ def test_dense_containers_give_the_same_model_and_stay_untouched(cls, container)
 @for_estimators(lambda cls: cls._traits.sparse)
 @pytest.mark.parametrize("container", SPARSE)
 def test_sparse_containers_give_the_same_model_and_stay_untouched(cls, container):
-    assert_same_model_from(cls, SPARSE[container])
+    # Sums that skip the zeros are taken in another order.
+    assert_same = assert_close if is_linear(cls) else assert_identical
+    assert_same_model_from(cls, SPARSE[container], assert_same)
 
 
 @every_estimator

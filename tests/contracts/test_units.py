@@ -8,11 +8,15 @@ from .support import (
     assert_close,
     every_estimator,
     every_regressor,
+    is_linear,
     make,
     numeric_problem,
     outputs,
     parameters_of,
 )
+
+# A penalty on coefficients has the columns' units, unless the model is set up like this.
+UNIT_FREE = {"LogisticRegression": {"C": np.inf}}
 
 
 @every_estimator
@@ -28,9 +32,12 @@ def test_units_of_columns(cls, scale, shift):
     if "final_estimator" in parameters_of(cls):
         # A held-out row may lie midway between two others, where rounding could send it either way.
         settings["cv"] = [(np.arange(len(y)),) * 2]
+    settings |= UNIT_FREE.get(cls.__name__, {})
     model = make(cls, **settings).fit(X * scale + shift, y)
     expected = outputs(make(cls, **settings).fit(X, y), queries)
-    assert_close(outputs(model, queries * scale + shift), expected)
+    # An intercept that cancels the shift is rounded as the shifted input is.
+    rounding = is_linear(cls) * 16 * np.spacing(np.abs(shift).max())
+    assert_close(outputs(model, queries * scale + shift), expected, atol=1e-9 + rounding)
 
 
 @every_regressor

@@ -1,0 +1,130 @@
+"""The weighted loss of the rows, plus ridge . theta^2 / 2 + lasso . |theta|."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastml._core.design import Floats
+from fastml._core.memory import require_memory
+from fastml._core.primal.passes import Curvature, Kind, Passes
+
+# Past this many parameters, the Hessian is never formed: it would take 128 MiB.
+MOST_PARAMETERS = 4096
+# A Hessian that takes less than this is exact, and renewed at every step.
+_CHEAP_SECONDS = 3e-4
+_SECONDS_A_CALL, _SECONDS_A_PARAMETER = 3e-5, 2e-8
+_SECONDS_A_CELL, _SECONDS_A_PRODUCT = 5e-9, 6e-11
+# A parameter that no row bends gets this share of its column's squares as its curvature.
+_FLAT = 1e-6
+# The solver's remembered steps and work space, in copies of the parameters.
+_COPIES = 32
+
+
+class Point(NamedTuple):
+    """The objective at `theta`. The gradient and the curvature leave out the L1 penalty."""
+
+    theta: Floats
+    value: float
+    gradient: Floats
+    curvature: Floats | None = None
+    slack: float = 0.0
+
+
+class Objective:
+    """`ridge`, `lasso` and `fixed` have a value for each column, and last for the intercept.
+
+    Parameters that are `fixed` stay at 0, as does a softmax's first class if it is the `baseline`.
+    `patience` is the cost of a Hessian, counted in steps that do without.
+    """
+
+    def __init__(
+        self,
+        passes: Passes,
+        ridge: Floats,
+        lasso: Floats | None,
+        fixed: NDArray[np.bool_],
+        baseline: bool = False,
+    ) -> None:
+        self.passes, self._penalty = passes, (ridge, lasso, fixed)
+        k, squares = passes.n_margins, passes.columns.squares
+        self.shape, size = (len(ridge), k), len(ridge) * k
+        require_memory(8 * _COPIES * size, f"A model of {size:,} coefficients")
+        fixed = fixed | (squares == 0)
+        self._baseline = baseline and k > 1
+        self.ridge, held = ridge.repeat(k), fixed.repeat(k)
+        held[::k] |= self._baseline
+        self.fixed = np.flatnonzero(held)
+        self.lasso = None if lasso is None else lasso.repeat(k)
+        self._flat = _FLAT * squares.repeat(k)
+        # Adding one vector to every class changes no probability. Unless an L1 penalty cares for
+        # that direction, the gradient has no part in it, and any curvature may be given to it.
+        self._level = np.flatnonzero(~held[::k] if lasso is None else ~held[::k] & (lasso == 0))
+        hessian = passes.n_rows * passes.hessian_seconds
+        hessian += size**2 * (_SECONDS_A_CELL + size / 6 * _SECONDS_A_PRODUCT)
+        step = passes.n_rows * passes.row_seconds + _SECONDS_A_CALL + size * _SECONDS_A_PARAMETER
+        self.patience = 0.0 if hessian < _CHEAP_SECONDS else hessian / step
+        if size > MOST_PARAMETERS:
+            self.patience = math.inf
+
+    def sample(self, step: int) -> "Objective":
+        """Return the objective on every `step`-th row.
+
+        A row's worth of ridge holds the coefficients that those rows say too little about.
+        """
+        passes, (ridge, lasso, fixed) = self.passes.sample(step), self._penalty
+        prior = passes.columns.squares / passes.n_rows / 4
+        return Objective(passes, ridge + prior, lasso, fixed, self._baseline)
+
+    def origin(self, start: Floats | None = None) -> Floats:
+        """Return `start`, or else the classes' shares as intercepts, with fixed parameters at 0."""
+        theta = np.zeros(self.shape) if start is None else start.reshape(self.shape).copy()
+        if start is None and self.passes.loss.kind == Kind.LOGISTIC:
+            logs = np.log(self.passes.class_weights)
+            theta[-1] = logs[1] - logs[0] if len(logs) == 2 else logs - logs.mean()
+        if self._baseline:
+            theta = theta - theta[:, :1]
+        theta.flat[self.fixed] = 0
+        return theta.ravel()
+
+    def at(self, theta: Floats, curvature: Curvature = "none", grain: float = 0.0) -> Point:
+        """Pass over the rows."""
+        sums = self.passes.sweep(theta.reshape(self.shape), curvature, grain)
+        pull = self.ridge * theta
+        gradient = sums.gradient.ravel()
+        gradient += pull
+        gradient[self.fixed] = 0
+        value = sums.loss + float(pull @ theta) / 2 + self.l1_norm(theta)
+        if sums.curvature is None:
+            return Point(theta, value, gradient, None, sums.slack)
+        if curvature == "full":
+            bends = self._hessian(sums.curvature)
+            diagonal = np.einsum("ii->i", bends)
+        else:
+            bends = diagonal = sums.curvature.ravel()
+        diagonal += self.ridge
+        np.copyto(diagonal, self._flat, where=diagonal == 0)
+        diagonal[self.fixed] = 1
+        return Point(theta, value, gradient, bends, sums.slack)
+
+    def l1_norm(self, theta: Floats) -> float:
+        return 0.0 if self.lasso is None else float(self.lasso @ np.abs(theta))
+
+    def _hessian(self, triangles: Floats) -> Floats:
+        pairs = triangles + triangles.transpose(0, 2, 1)
+        np.einsum("kii->ki", pairs)[:] /= 2
+        size, k = self.shape
+        if k == 1:
+            hessian = pairs[0]
+        else:
+            blocks, (first, second) = np.zeros((k, k, size, size)), np.tril_indices(k, -1)
+            blocks[first, second] = blocks[second, first] = -pairs
+            own = np.einsum("kkij->kij", blocks)
+            own -= blocks.sum(axis=0)
+            level = self._level
+            blocks[:, :, level, level] += own[:, level, level].mean(axis=0) / k
+            hessian = blocks.transpose(2, 0, 3, 1).reshape(size * k, size * k)
+        if len(self.fixed):
+            hessian[self.fixed] = hessian[:, self.fixed] = 0
+        return np.asarray(hessian)

@@ -1,0 +1,207 @@
+"""Logistic regression without a penalty: aliased columns, separation, and Firth's fit.
+
+Here the first class is the baseline, so a softmax keeps its first column of parameters fixed.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastml._core.blas import single_threaded_blas
+from fastml._core.blocks import BLOCK_CELLS, map_blocks
+from fastml._core.design import Design, Floats
+from fastml._core.moments import Moments
+from fastml._core.primal.newton import Solution, minimise
+from fastml._core.primal.objective import Objective, Point
+from fastml._core.primal.passes import Curvature, Passes
+from fastml._core.primal.steps import cholesky
+
+Mask = NDArray[np.bool_]
+
+# A column is aliased if those before it leave less than this share of its squares. Newton's method
+# squares the condition number, so it could give such a column no more than a few digits.
+_ALIASED = 1e-12
+# Tight enough to be past every finite optimum, and loose enough for the Hessian to keep its digits.
+_TOL, _FIRTH_TOL = 1e-5, 1e-8
+# A Newton step below this, in log-odds for a deviation of each column, shows a finite optimum.
+_NEGLIGIBLE = 1e-6
+# Along a separating direction, each Newton step multiplies the variance by about e.
+_GROWTH = 1.5
+# Fisher's information is not the Hessian of Firth's objective, so BFGS gets steps to correct it.
+_FIRTH_PATIENCE = 15
+
+
+class Likelihood(NamedTuple):
+    """What the tests need. P counts the columns and then the intercept, and K the classes.
+
+    `covariance` is that of the solver's parameters, about `centre`, as a P x M x P x M array for M
+    margins. `unbounded` is P x K x K: whether a term's contrast of two classes has no finite
+    estimate. Weights are `counted` if they stand for repeated rows.
+    """
+
+    centre: Floats
+    covariance: Floats
+    aliased: Mask
+    unbounded: Mask
+    log_likelihood: float
+    null_log_likelihood: float
+    mean: Floats
+    class_weights: Floats
+    counted: bool
+    firth: bool
+    converged: bool
+    has_intercept: bool
+
+    @property
+    def weight(self) -> float:
+        return float(self.class_weights.sum())
+
+
+def find_aliased(found: Moments, centred: bool) -> Mask:
+    """Mark each column that is a combination of earlier ones, the intercept among them."""
+    from scipy.linalg import solve_triangular
+    from scipy.linalg.lapack import dpotrf
+
+    products = found.products
+    if not centred:
+        products = products + found.weight * np.outer(found.mean, found.mean)
+    lengths = np.sqrt(np.where(products.diagonal() > 0, products.diagonal(), 1))
+    rest, columns = products / lengths / lengths[:, None], np.arange(len(products))
+    aliased = np.ones(len(products), bool)
+    with single_threaded_blas():
+        while (alive := rest.diagonal() > _ALIASED).any():
+            rest, columns = rest[np.ix_(alive, alive)], columns[alive]
+            factor, failed = dpotrf(rest, lower=True)
+            pivots = factor.diagonal()[: failed - 1 if failed else None]
+            n = int(np.append(pivots**2 > _ALIASED, False).argmin())
+            aliased[columns[:n]] = False
+            explained = solve_triangular(factor[:n, :n], rest[:n, n + 1 :], lower=True)
+            rest, columns = rest[n + 1 :, n + 1 :] - explained.T @ explained, columns[n + 1 :]
+    return aliased
+
+
+def maximise_likelihood(
+    passes: Passes,
+    fixed: Mask,
+    counted: bool,
+    firth: bool,
+    tol: float,
+    max_iter: int,
+    start: Floats | None,
+) -> tuple[Solution, Likelihood]:
+    """Fit, and measure the information at the fit. `fixed` marks the terms that are left out."""
+    plain = Objective(passes, np.zeros(len(fixed)), None, fixed, baseline=True)
+    columns, totals = passes.columns, passes.class_weights
+    shares = np.full(len(totals), 1 / len(totals)) if fixed[-1] else totals / totals.sum()
+    null_loss = -float(totals @ np.log(shares))
+    unbounded = np.zeros((len(fixed), len(totals), len(totals)), bool)
+    with single_threaded_blas():
+        if firth:
+            solution = minimise(_Firth(plain), min(tol, _FIRTH_TOL), max_iter, start, null_loss)
+        else:
+            solution = minimise(plain, min(tol, _TOL), max_iter, start, null_loss)
+        point, step, covariance = _inspect(plain, solution.theta)
+        deviations = np.sqrt(columns.squares / columns.weight)[:, None]
+        if solution.converged and not firth:
+            if np.abs(step.reshape(plain.shape) * deviations).max() > _NEGLIGIBLE:
+                plain.patience = 0
+                finish = minimise(plain, _TOL, max_iter, solution.theta, null_loss)
+                solution = finish._replace(n_iter=min(solution.n_iter + finish.n_iter, max_iter))
+                point, step, earlier = _inspect(plain, solution.theta)
+                point, step, covariance = _inspect(plain, point.theta + step)
+                before, after = (_variances(c, columns.centre) for c in (earlier, covariance))
+                unbounded = (after > _GROWTH * before) & solution.converged
+            solution = solution._replace(theta=point.theta + (0 if unbounded.any() else step))
+    return solution, Likelihood(
+        columns.centre,
+        covariance,
+        fixed[:-1],
+        unbounded,
+        -point.value,
+        -null_loss,
+        columns.mean,
+        totals,
+        counted,
+        firth,
+        solution.converged,
+        not fixed[-1],
+    )
+
+
+def uncentre(covariance: Floats, centre: Floats) -> Floats:
+    """Return a P x M x P x M covariance for the intercept at 0, not at the centre."""
+    moved = covariance.copy()
+    moved[-1] -= np.einsum("j,jklm->klm", centre, moved[:-1])
+    moved[:, :, -1] -= np.einsum("l,jklm->jkm", centre, moved[:, :, :-1])
+    return moved
+
+
+def rows_and_probabilities(
+    design: Design, rows: slice | NDArray[np.intp], centre: Floats, theta: Floats
+) -> tuple[Floats, Floats]:
+    """Return centred rows that end in a 1, and the probability of each class that has a margin."""
+    from scipy.special import expit, softmax
+
+    values = design.rows(rows, centre)
+    values = np.column_stack([values, np.ones(len(values))])
+    margins = values @ theta
+    return values, expit(margins) if theta.shape[1] == 1 else softmax(margins, axis=1)
+
+
+def margin_covariances(values: Floats, covariance: Floats) -> Floats:
+    """Return the M x M covariance of each row's margins."""
+    size, k = covariance.shape[:2]
+    halves = (values @ covariance.reshape(size, -1)).reshape(len(values), k, size, k)
+    return np.asarray(np.einsum("ikjl,ij->ikl", halves, values))
+
+
+class _Firth(Objective):
+    """The loss minus half the log-determinant of the information."""
+
+    def __init__(self, plain: Objective) -> None:
+        vars(self).update(vars(plain), patience=_FIRTH_PATIENCE)
+        self._plain = plain
+
+    def at(self, theta: Floats, curvature: Curvature = "none", grain: float = 0.0) -> Point:
+        point, _, covariance = _inspect(self._plain, theta)
+        sign, log_determinant = np.linalg.slogdet(np.asarray(point.curvature))
+        columns, (size, k) = self.passes.columns, self.shape
+
+        def adjust(rows: slice) -> Floats:
+            values, p = rows_and_probabilities(
+                columns.design, rows, columns.centre, theta.reshape(size, k)
+            )
+            spread = margin_covariances(values, covariance)
+            pull = np.einsum("ikk->ik", spread) - 2 * np.einsum("ikl,il->ik", spread, p)
+            pull = p * (pull - (p * pull).sum(axis=1, keepdims=True))
+            if columns.weights is not None:
+                pull *= columns.weights[rows, None]
+            return np.asarray(values.T @ pull)
+
+        n_rows, n_jobs = columns.design.n_rows, columns.design.n_jobs
+        parts = map_blocks(
+            adjust, n_rows, n_rows * size * k * k, "Fitting", n_jobs, BLOCK_CELLS // 8
+        )
+        gradient = point.gradient - np.ravel(sum(parts)) / 2
+        gradient[self.fixed] = 0
+        value = point.value - log_determinant / 2 if sign > 0 else math.inf
+        return Point(theta, value, gradient, None if curvature == "none" else point.curvature)
+
+
+def _inspect(objective: Objective, theta: Floats) -> tuple[Point, Floats, Floats]:
+    """Return the point, its Newton step, and the inverse of its exact Hessian."""
+    point = objective.at(theta, "full")
+    inverse = cholesky(np.asarray(point.curvature))(np.eye(len(theta)))
+    inverse[objective.fixed, objective.fixed] = 0
+    return point, -inverse @ point.gradient, inverse.reshape(objective.shape * 2)
+
+
+def _variances(covariance: Floats, centre: Floats) -> Floats:
+    """Return the variance of each term's contrast between each two classes."""
+    blocks = np.einsum("jkjl->jkl", uncentre(covariance, centre))
+    if blocks.shape[1] == 1:
+        blocks = np.pad(blocks, [(0, 0), (1, 0), (1, 0)])
+    own = np.einsum("jkk->jk", blocks)
+    return np.asarray(own[:, :, None] + own[:, None] - blocks - blocks.transpose(0, 2, 1))

@@ -1,0 +1,233 @@
+"""The coefficient table of a logistic regression, and its robust errors."""
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fastml._core.blas import single_threaded_blas
+from fastml._core.design import Design, Floats
+from fastml._core.primal.estimator import Examples
+from fastml._core.primal.objective import MOST_PARAMETERS
+from fastml._core.values import Array, quote
+from fastml.linear_model._likelihood import (
+    Likelihood,
+    margin_covariances,
+    rows_and_probabilities,
+    uncentre,
+)
+from fastml.linear_model._sandwich import Sandwich
+from fastml.linear_model._summary import INTERCEPT, Summary
+
+if TYPE_CHECKING:
+    from fastml.linear_model._logistic import LogisticRegression
+
+_PENALISED = (
+    "A penalty shrinks the coefficients, so tests of them would not be valid. For valid tests, "
+    "fit with C=np.inf, or with firth=True."
+)
+_TOO_WIDE = f"A model of more than {MOST_PARAMETERS:,} coefficients has no tests."
+_UNCOUNTED = (
+    "With class_weight, or a sample_weight that is not whole, the weights count no rows, and the "
+    "classical tests are withheld. Ask for robust errors: summary(X, y, sample_weight, "
+    "cov_type='HC3'). Precision weights belong to fastml.inference.ols(..., weights=)."
+)
+_UNCONVERGED = "The fit did not converge, so its tests are withheld. Raise max_iter."
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class LogisticSummary(Summary):
+    """Log-odds against a baseline class, with z tests. A softmax lists its classes in turn.
+
+    Attributes
+    ----------
+    baseline : label
+        The class that the others are compared with.
+    n_obs : float
+        The total weight of the rows.
+    df_model, df_resid : float
+        The number of estimated slopes, and `n_obs` less that of all estimated coefficients.
+    log_likelihood, null_log_likelihood : float
+        Of this model, and of the one with no slopes.
+    has_tests : bool
+        Whether the likelihood supports the classical tests.
+    """
+
+    baseline: Any
+    n_obs: float = math.nan
+    df_model: float = math.nan
+    df_resid: float = math.nan
+    log_likelihood: float = math.nan
+    null_log_likelihood: float = math.nan
+    has_tests: bool = False
+
+    @property
+    def odds_ratio(self) -> Floats:
+        """The factor by which a unit of each term multiplies the odds."""
+        with np.errstate(over="ignore"):
+            return np.exp(self.coef)
+
+    @property
+    def deviance(self) -> float:
+        """Minus twice the log-likelihood."""
+        return -2 * self.log_likelihood
+
+    @property
+    def null_deviance(self) -> float:
+        """The deviance of the model with no slopes."""
+        return -2 * self.null_log_likelihood
+
+    @property
+    def pseudo_r2(self) -> float:
+        """McFadden's R^2: the share of the null deviance that the slopes remove."""
+        return 1 - self.deviance / self.null_deviance
+
+    @property
+    def lr_statistic(self) -> float:
+        """The likelihood-ratio statistic of all slopes against 0."""
+        return max(self.null_deviance - self.deviance, 0) if self.has_tests else math.nan
+
+    @property
+    def lr_p_value(self) -> float:
+        """The p-value of `lr_statistic`, on `df_model` degrees of freedom."""
+        from scipy.special import chdtrc
+
+        return float(chdtrc(self.df_model, self.lr_statistic)) if self.df_model else math.nan
+
+    @property
+    def aic(self) -> float:
+        """Akaike's information criterion."""
+        return self.deviance + 2 * (self.n_obs - self.df_resid)
+
+    @property
+    def bic(self) -> float:
+        """The Bayesian information criterion."""
+        return self.deviance + math.log(self.n_obs) * (self.n_obs - self.df_resid)
+
+    def _columns(self) -> dict[str, Any]:
+        return super()._columns() | {"odds ratio": self.odds_ratio}
+
+    def _facts(self) -> dict[str, Any]:
+        figures = {
+            "Rows": int(self.n_obs) if self.n_obs.is_integer() else self.n_obs,
+            "Deviance": self.deviance,
+            "Null deviance": self.null_deviance,
+            "Pseudo R2": self.pseudo_r2,
+            f"Likelihood ratio, {self.df_model:.0f} df": self.lr_statistic,
+            "p of the likelihood ratio": self.lr_p_value,
+            "AIC": self.aic,
+            "BIC": self.bic,
+        }
+        known = {label: value for label, value in figures.items() if not math.isnan(value)}
+        return {"Baseline class": str(self.baseline)} | known | super()._facts()
+
+
+def summarise(
+    model: "LogisticRegression", baseline: Any, cov_type: str, robust: Floats | None
+) -> LogisticSummary:
+    """Compare each class with the baseline. `robust` replaces the fit's own covariance."""
+    labels, likelihood = model.classes_.tolist(), model.likelihood_
+    if baseline is not None and baseline not in list(model.classes_):
+        raise ValueError(f"baseline must be one of {quote(labels, 20)}; got {baseline!r}.")
+    base = 0 if baseline is None else list(model.classes_).index(baseline)
+    others = [k for k in range(len(labels)) if k != base]
+    contrasts = (np.eye(len(labels))[others] - np.eye(len(labels))[base])[
+        :, -len(model.intercept_) :
+    ]
+    names = [*model.indicators_.names, INTERCEPT]
+    has_intercept = model.fit_intercept if likelihood is None else likelihood.has_intercept
+    shown = np.arange(-1 if has_intercept else 0, len(names) - 1)
+    theta = model._theta(np.zeros(len(names) - 1))[shown]
+    prefixes = [f"{labels[k]}: " for k in others] if len(others) > 1 else [""]
+    table: dict[str, Any] = {
+        "title": "Logistic regression" if len(others) == 1 else "Softmax regression",
+        "terms": [prefix + names[j] for prefix in prefixes for j in shown],
+        "coef": np.einsum("ak,jk->aj", contrasts, theta).ravel(),
+        "baseline": labels[base],
+    }
+    size = len(table["terms"])
+    if likelihood is None:
+        note = _PENALISED if any(model._strengths()) else _TOO_WIDE
+        return LogisticSummary(**table, std_err=np.full(size, np.nan), notes=(note,))
+
+    covariance = uncentre(likelihood.covariance if robust is None else robust, likelihood.centre)
+    covariance = np.einsum("ak,jklm->ajlm", contrasts, covariance[shown][:, :, shown])
+    covariance = np.einsum("bm,ajlm->ajbl", contrasts, covariance).reshape(size, size)
+    withheld = likelihood.unbounded[:, others, base].T | np.append(likelihood.aliased, False)
+    withheld = withheld[:, shown].ravel()
+    notes = []
+    if model.aliased_:
+        notes.append(f"Aliased with earlier terms, and so left out: {quote(model.aliased_, 20)}.")
+    if model.separated_:
+        notes.append(describe_separation(model.separated_))
+    if not likelihood.converged or (robust is None and not likelihood.counted):
+        notes.append(_UNCOUNTED if likelihood.converged else _UNCONVERGED)
+        withheld[:] = True
+    covariance[withheld] = covariance[:, withheld] = np.nan
+    if likelihood.firth:
+        table["title"] += " with Firth's penalty"
+    n_slopes = len(others) * int((~likelihood.aliased).sum())
+    return LogisticSummary(
+        **table,
+        std_err=np.sqrt(covariance.diagonal().clip(0)),
+        covariance=covariance,
+        cov_type=cov_type,
+        notes=tuple(notes),
+        n_obs=likelihood.weight,
+        df_model=n_slopes,
+        df_resid=likelihood.weight - n_slopes - len(others) * has_intercept,
+        log_likelihood=likelihood.log_likelihood,
+        null_log_likelihood=likelihood.null_log_likelihood,
+        has_tests=likelihood.counted and likelihood.converged and not likelihood.firth,
+    )
+
+
+def describe_separation(names: list[str]) -> str:
+    return (
+        f"Separation by {quote(names, 10)}: some rows are classified perfectly, so these "
+        "coefficients have no finite estimates, and their tests are withheld. Fit with firth=True, "
+        "or with a finite C."
+    )
+
+
+def robust_covariance(
+    sandwich: Sandwich,
+    design: Design,
+    examples: Examples,
+    theta: Floats,
+    likelihood: Likelihood,
+) -> Floats:
+    """Return the sandwich that takes the place of `likelihood.covariance`."""
+    _, codes, weights = examples
+    k, bread = theta.shape[1], likelihood.covariance.reshape(theta.size, theta.size)
+    free = np.flatnonzero(bread.diagonal())
+    classes = np.arange(k) + (k == 1)
+
+    def scores(rows: slice | Array) -> Floats:
+        values, p = rows_and_probabilities(design, rows, likelihood.centre, theta)
+        design.require_finite(p)
+        residuals = (codes[rows, None] == classes) - p
+        if sandwich.needs_leverage:
+            bends = p[:, :, None] * (np.eye(k) - p[:, None])
+            if weights is not None and not likelihood.counted:
+                bends *= weights[rows, None, None]
+            hats = bends @ margin_covariances(values, likelihood.covariance)
+            residuals = _inflate(sandwich, hats, residuals)
+        products = (values[:, :, None] * residuals[:, None]).reshape(len(values), -1)
+        return np.asarray(products if len(free) == theta.size else products[:, free])
+
+    meat, _ = sandwich.meat(scores, len(free), weights, likelihood.counted, design.n_jobs)
+    with single_threaded_blas():
+        return np.asarray((bread[:, free] @ meat @ bread[free]).reshape(theta.shape * 2))
+
+
+def _inflate(sandwich: Sandwich, hats: Floats, residuals: Floats) -> Floats:
+    """Undo each row's pull on its residuals. A softmax has a matrix of leverages for each row."""
+    if hats.shape[1] == 1:
+        return residuals * sandwich.inflation(hats[:, 0])
+    leverages, axes = np.linalg.eig(hats)
+    parts = np.linalg.solve(axes, residuals[:, :, None])
+    return np.asarray(
+        (axes @ (sandwich.inflation(leverages.real)[:, :, None] * parts))[:, :, 0].real
+    )
