@@ -27,6 +27,7 @@ PARTS = {
     "Space": "metrics._space",
     "GivenSplits": "model_selection._folds",
     "Index": "neighbors._index",
+    "Kernel": "svm._kernel",
     "Tree": "tree._structure",
 }
 # The packages whose exported functions only compute, and so may be named as well as their classes.

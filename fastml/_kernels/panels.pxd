@@ -18,7 +18,7 @@ from fastml._kernels.simd cimport (
 cdef enum:
     # Twelve sums and their operands fill the sixteen registers of AVX2.
     TILE_ROWS = 6
-    WIDTH = LANES  # rows in a panel of doubles; one of int32 holds twice as many
+    WIDTH = LANES  # rows in a panel of doubles; one of float or int32 holds twice as many
 
 ctypedef fused real:
     float
@@ -29,6 +29,7 @@ ctypedef fused stored:
     double
 
 ctypedef fused lane:
+    float
     double
     int32_t  # two int16 columns, for Products only
 

@@ -3,6 +3,7 @@
 #pragma once
 #include <stdint.h>
 #include <string.h>
+#include <cmath>
 #include <type_traits>
 
 #if defined(__AVX512F__)
@@ -38,6 +39,15 @@ typedef double loose_vd __attribute__((vector_size(4 * LANES), aligned(8)));
 static inline uint64_t choose(bool first, uint64_t a, uint64_t b) {
     asm("" : "+r"(a), "+r"(b));
     return first ? a : b;
+}
+
+/* a b + c, rounded as the same expression on vectors is. */
+template <typename T> static inline T multiply_add(T a, T b, T c) {
+#if defined(__FMA__) || !defined(X86)
+    return std::fma(a, b, c);
+#else
+    return a * b + c;
+#endif
 }
 
 static inline vi iload(const int32_t *p) { return *(const loose_vi *)p; }
@@ -166,27 +176,42 @@ template <typename T> static inline Vector<T> vabs(Vector<T> v) { return (Vector
 template <typename T> static inline Vector<T> vif_above(Vector<T> a, Vector<T> b, Vector<T> yes, Vector<T> no) {
     return a > b ? yes : no;
 }
+/* Adding this rounds to a whole number n, and leaves n in the low bits as a biased exponent. */
+template <typename T> constexpr T ROUNDER = sizeof(T) == 8 ? 0x1.8p52 + 1023 : 0x1.8p23 + 127;
+/* 2^n e^(unit r), where biased = n + ROUNDER and |unit r| <= log(2) / 2. */
+template <typename T> static inline Vector<T> vexp_reduced(Vector<T> biased, Vector<T> r, double unit) {
+    constexpr bool wide = sizeof(T) == 8;
+    typedef Vector<std::conditional_t<wide, uint64_t, uint32_t>> bits;
+    /* The Taylor series, economised by Chebyshev polynomials. */
+    constexpr double series[2][12] = {
+        {1, 1, 0.5, 0.16666577, 0.041666465, 0.0083631815, 0.0013933652},
+        {1, 1, 0.5000000000000001, 0.1666666666666667, 0.04166666666662412, 0.008333333333326134,
+         1.3888888917215588e-3, 1.984126987482231e-4, 2.4801521293463865e-5, 2.7557255398338715e-6,
+         2.7620089481954584e-7, 2.5105217695684516e-8},
+    };
+    constexpr int degree = wide ? 11 : 6;
+    Vector<T> square = r * r, halves[2];  /* the even terms, and the odd ones */
+#pragma GCC unroll 12
+    for (int k = degree; k > 0; k--) {
+        T term = series[wide][k] * __builtin_pow(unit, k);
+        halves[k % 2] = k + 2 > degree ? vsplat(term) : halves[k % 2] * square + term;
+    }
+    return (T(1) + r * (halves[1] + r * halves[0])) * (Vector<T>)((bits)biased << (wide ? 52 : 23));
+}
 /* e^x to about two ulps, and 1 at 0. It is 0 for NaN and below about -708.7 (float: -87.7), and
    infinite above 709.4 (88.4). */
 template <typename T> static inline Vector<T> vexp(Vector<T> x) {
     constexpr bool wide = sizeof(T) == 8;
-    typedef Vector<std::conditional_t<wide, uint64_t, uint32_t>> bits;
-    /* Adding this rounds to a whole number, and leaves that in the low bits as a biased exponent. */
-    constexpr T rounder = wide ? 0x1.8p52 + 1023 : 0x1.8p23 + 127;
     x = vmin<T>(vmax<T>(x, vsplat<T>(wide ? -709 : -88)), vsplat<T>(wide ? 710 : 89));
-    Vector<T> biased = x * T(1.4426950408889634) + rounder, doublings = biased - rounder;
+    Vector<T> biased = x * T(1.4426950408889634) + ROUNDER<T>, n = biased - ROUNDER<T>;
     /* log 2 in two parts, of which the first multiplies exactly. */
-    Vector<T> r = x - doublings * T(0.693359375) + doublings * T(2.1219444005469058e-4), r2 = r * r, tail;
-    if constexpr (wide) {
-        Vector<T> r4 = r2 * r2;
-        tail = (0.5000000000000001 + 0.1666666666666667 * r) + r2 * (0.04166666666662412 + 0.008333333333326134 * r)
-             + r4 * ((1.3888888917215588e-3 + 1.984126987482231e-4 * r)
-                     + r2 * (2.4801521293463865e-5 + 2.7557255398338715e-6 * r)
-                     + r4 * (2.7620089481954584e-7 + 2.5105217695684516e-8 * r));
-    } else {
-        tail = (0.5f + 0.16666577f * r) + r2 * ((0.041666465f + 0.0083631815f * r) + r2 * 0.0013933652f);
-    }
-    return (T(1) + (r + r2 * tail)) * (Vector<T>)((bits)biased << (wide ? 52 : 23));
+    return vexp_reduced<T>(biased, x - n * T(0.693359375) + n * T(2.1219444005469058e-4), 1);
+}
+/* 2^x likewise, in fewer steps, for an x that cannot overflow. */
+template <typename T> static inline Vector<T> vexp2(Vector<T> x) {
+    x = vmax<T>(x, vsplat<T>(sizeof(T) == 8 ? -1023 : -127));
+    Vector<T> biased = x + ROUNDER<T>;
+    return vexp_reduced<T>(biased, x - (biased - ROUNDER<T>), 0.6931471805599453);
 }
 /* 1 where true and 0 elsewhere. */
 template <typename T> static inline Vector<T> vunequal(Vector<T> a, Vector<T> b) {

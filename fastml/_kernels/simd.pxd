@@ -11,6 +11,7 @@ cdef extern from "simd.h" nogil:
         LANES
         HALF
     uint64_t choose(bint first, uint64_t, uint64_t)
+    T multiply_add[T](T a, T b, T c)
     vi iload(const int32_t*)
     void istore(int32_t*, vi)
     vi isplat(int32_t)
@@ -47,6 +48,7 @@ cdef extern from "simd.h" nogil:
     Vector[T] vabs[T](Vector[T])
     Vector[T] vif_above[T](Vector[T] a, Vector[T] b, Vector[T] yes, Vector[T] no)
     Vector[T] vexp[T](Vector[T])
+    Vector[T] vexp2[T](Vector[T])
     Vector[double] vsqrt "dsqrt"(Vector[double])
     Vector[T] vunequal[T](Vector[T], Vector[T])
     unsigned vbits_at_most[T](Vector[T], Vector[T])

@@ -41,6 +41,8 @@ SEARCH = {
     "n_iter": 1,
     "cv": 2,
 }
+# Where two routes lead to one optimum, an iterative solver must go all the way.
+CONVERGED = {"tol": 1e-12}
 HANG_SECONDS = 120
 
 

@@ -11,12 +11,13 @@ from sklearn.utils.estimator_checks import check_estimator
 from .support import PACKAGES, every_class, for_classes, make, mixed_problem, parameters_of
 
 FORESTS = ("RandomForestClassifier", "RandomForestRegressor")
+MACHINES = ("SVC", "SVR")
 NEIGHBOURS = ("KNeighborsClassifier", "KNeighborsRegressor")
 ENCODERS = ("OneHotEncoder", "OrdinalEncoder")
 # The reasons are in docs/differences.md.
 EXPECTED_FAILURES = {
-    "check_sample_weight_equivalence_on_dense_data": FORESTS + NEIGHBOURS + ENCODERS,
-    "check_sample_weight_equivalence_on_sparse_data": FORESTS + NEIGHBOURS,
+    "check_sample_weight_equivalence_on_dense_data": FORESTS + NEIGHBOURS + MACHINES + ENCODERS,
+    "check_sample_weight_equivalence_on_sparse_data": FORESTS + NEIGHBOURS + MACHINES,
     "check_estimators_overwrite_params": ("Pipeline",),
 }
 # An argument that scikit-learn keeps for its own ensembles, and tells users to leave alone.
@@ -89,6 +90,7 @@ def test_parameters_and_defaults_are_scikit_learns(cls):
 
 
 @every_namesake
+@pytest.mark.filterwarnings("ignore:Attribute `prob[AB]_` was deprecated")
 def test_methods_and_fitted_attributes_are_scikit_learns(cls):
     frame, y = mixed_problem(cls)
     frame = frame[["open", "count"]].astype(float)

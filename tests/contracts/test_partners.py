@@ -33,6 +33,8 @@ from .support import (
 )
 
 FOLDS = KFold(3)
+# Boosting hands out weights that sum to 1, and the targets span hundreds.
+LIGHT_PENALTY = {"C": 300.0}
 
 
 def scores_by_hand(cls, frame, y, weights):
@@ -102,7 +104,7 @@ def assert_learns(cls, wrapper):
     ids=["bagging", "boosting", "voting", "stacking", "calibration", "one-vs-rest", "one-vs-one"],
 )
 def test_a_classifier_learns_inside_a_meta_estimator(cls, wrap):
-    assert_learns(cls, wrap(make(cls)))
+    assert_learns(cls, wrap(make(cls, **LIGHT_PENALTY)))
 
 
 @every_regressor
@@ -118,7 +120,7 @@ def test_a_classifier_learns_inside_a_meta_estimator(cls, wrap):
     ids=["bagging", "boosting", "voting", "stacking", "transformed-target"],
 )
 def test_a_regressor_learns_inside_a_meta_estimator(cls, wrap):
-    assert_learns(cls, wrap(make(cls)))
+    assert_learns(cls, wrap(make(cls, **LIGHT_PENALTY)))
 
 
 @every_estimator

@@ -143,7 +143,9 @@ def test_mixed_frames_give_the_same_model_and_are_interchangeable(cls, convert):
 def test_categories_are_matched_by_value(cls, red):
     frame = pd.DataFrame({"colour": pd.Categorical(["blue", "green", "red"] * 20)})
     model = make(cls).fit(frame, [0, 10, 20] * 20)
-    assert_array_equal(model.predict(red.to_frame("colour")), [20])
+    expected = model.predict(frame[2:3])
+    assert expected.round() == 20
+    assert_array_equal(model.predict(red.to_frame("colour")), expected)
 
 
 @every_estimator

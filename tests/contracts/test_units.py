@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from .support import (
+    CONVERGED,
     assert_close,
     every_estimator,
     every_regressor,
@@ -28,7 +29,7 @@ UNIT_FREE = {"LogisticRegression": {"C": np.inf}}
 def test_units_of_columns(cls, scale, shift):
     X, y, queries = numeric_problem(cls)
     # A distance mixes the columns, so their separate units matter until they are standardised.
-    settings = {"standardize": not np.isscalar(scale)}
+    settings = {"standardize": not np.isscalar(scale), **CONVERGED}
     if "final_estimator" in parameters_of(cls):
         # A held-out row may lie midway between two others, where rounding could send it either way.
         settings["cv"] = [(np.arange(len(y)),) * 2]
@@ -45,6 +46,11 @@ def test_units_of_columns(cls, scale, shift):
 def test_units_of_the_target(cls, scale, shift):
     X, y, queries = numeric_problem(cls)
     converted = y * scale + shift
-    expected = make(cls).fit(X, y).predict(queries) * scale + shift
+    model, twin = make(cls), make(cls)
     rounding = 64 * np.spacing(np.abs(converted).max())
-    assert_allclose(make(cls).fit(X, converted).predict(queries), expected, rtol=0, atol=rounding)
+    if "epsilon" in parameters_of(cls):  # These parameters are in the target's unit.
+        settings = {"C": 1, "epsilon": 0.1, "tol": 1e-13}
+        model.set_params(**settings)
+        twin.set_params(**{name: value * scale for name, value in settings.items()})
+    expected = model.fit(X, y).predict(queries) * scale + shift
+    assert_allclose(twin.fit(X, converted).predict(queries), expected, rtol=0, atol=rounding)

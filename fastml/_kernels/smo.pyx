@@ -1,0 +1,270 @@
+"""The dual problem of a support vector machine, for classes and for numbers alike:
+
+    minimise  b'K b / 2 - y'b + epsilon |b|_1,  where  sum(b) = 0  and  lows <= b <= highs.
+
+A classifier has y = +-1, epsilon = 0, and bounds of 0 and y C. The residuals are r = y - K b.
+
+A round chooses a working set (active.pxd), improves it on its own block of K (block.pxd), and
+updates the residuals from the lines of the rows that moved (sweep.pxd, cache.pxd). Rows that look
+settled drop out on the way, and K may be float32. Both only steer: when the gap looks closed, every
+residual is brought up to date in float64, and the rounds resume unless that gap is closed too.
+"""
+
+from libc.math cimport INFINITY, fabs, isnan, log
+from libc.stdint cimport int32_t, int64_t, uint8_t
+from libcpp.vector cimport vector
+
+from fastml._kernels.dual.active cimport (
+    Active, Problem, activate_all, choose_rows, find_intercept, is_free, keep_active,
+    list_unsettled, measure_gap, retain, set_multiplier,
+)
+from fastml._kernels.dual.block cimport MOST_ROWS, Block, load_block, optimise
+from fastml._kernels.dual.cache cimport Cache, admit, clear, find, keep_rows
+from fastml._kernels.dual.points cimport UNIT, Points, Source, borrow_source, pack
+from fastml._kernels.dual.sweep cimport Move, Sweep, adds_up, apply_moves
+from fastml._kernels.dual.team cimport Team, assist, dismiss, is_stopped
+from fastml._kernels.metric cimport round_up
+from fastml._kernels.simd cimport RELAXED, aligned, atomic_add
+
+import numpy as np
+
+cpdef enum Outcome:
+    SOLVED
+    UNFINISHED  # out of steps, or of digits
+    UNBOUNDED
+    OVERFLOWED
+
+cdef enum:
+    PROGRESS = 1000  # units that one problem reports
+    # A working set has room for the free rows, and for this fraction of the active ones. A larger
+    # one takes fewer rounds, and has a dearer block.
+    CHOSEN_FRACTION = 12
+    FEWEST_ROWS = 64
+    STEPS_A_ROW = 20  # in one round at most
+    SETTLED_TOGETHER = 1536  # rows that are packed at a time for the float64 pass
+
+PROGRESS_UNITS = PROGRESS
+
+# A round narrows the gap to this share, since rows outside the working set would undo more.
+cdef double NARROWING = 0.2
+cdef double NARROWING_OF_ALL = 1e-3
+# Rows drop out once no more than this share would stay.
+cdef double SHRUNK_SHARE = 0.7
+# A hard margin narrower than this, squared and in units of K, is lost in K's rounding.
+cdef double THINNEST_MARGIN = 1e-13
+
+
+cdef class Solver:
+    """One problem, on the rows `ids` of a table. Any number of threads may call `work`."""
+
+    cdef readonly object multipliers, residuals
+    cdef readonly Outcome outcome
+    cdef readonly int64_t n_steps
+    cdef readonly double gap, intercept
+
+    cdef tuple borrowed
+    cdef Source source
+    cdef Problem problem
+    cdef Active active
+    cdef Points points
+    cdef Block block
+    cdef Cache cache
+    cdef Sweep sweep
+    cdef Team team
+    cdef double* exact  # the residuals of `settled`
+    cdef vector[double] settled
+    cdef vector[int32_t] kept
+    cdef double tolerance, first_gap
+    cdef int64_t most_steps, n_reported
+    cdef int64_t* progress
+    cdef bint is_narrow, is_costly, shrinks, is_hard, has_leader
+
+    def __cinit__(
+        self, kernel, table, const int32_t[::1] ids, const double[::1] targets,
+        const double[::1] lows, const double[::1] highs, double epsilon, *, double tolerance,
+        int64_t most_steps, bint narrow, bint shrinks, uint8_t[::1] cache, const int32_t[::1] stop,
+        int64_t[::1] progress,
+    ):
+        cdef Py_ssize_t n_rows = ids.shape[0]
+        cdef double[::1] multipliers = np.zeros(n_rows), exact = np.zeros(round_up(n_rows, UNIT))
+        exact[:n_rows] = targets
+        self.multipliers, self.residuals = multipliers.base, exact.base[:n_rows]
+        self.borrowed = kernel, table, ids, targets, lows, highs, cache, stop, progress
+        borrow_source(kernel, table, &self.source)
+        self.problem = Problem(
+            n_rows, &ids[0], &targets[0], &lows[0], &highs[0], epsilon, &multipliers[0]
+        )
+        self.exact = &exact[0]
+        self.settled.resize(n_rows)
+        if cache.shape[0] > 2 * UNIT and not adds_up(&self.source):
+            self.cache.memory = <char*>aligned(&cache[0])
+            self.cache.n_bytes = cache.shape[0] - 2 * UNIT
+        self.is_hard = INFINITY in (np.max(highs), -np.min(lows))
+        self.is_narrow, self.shrinks = narrow and not self.is_hard, shrinks and not self.is_hard
+        self.is_costly = kernel.is_costly
+        self.tolerance, self.most_steps = tolerance, most_steps
+        self.team.stop, self.progress = &stop[0], &progress[0]
+
+    def work(self):
+        """Solve the problem, or help the thread that came first."""
+        cdef bint leads = not self.has_leader
+        self.has_leader = True
+        with nogil:
+            if not leads:
+                assist(&self.team)
+            else:
+                try:
+                    self.solve()
+                finally:
+                    dismiss(&self.team)
+
+    cdef int solve(self) except -1 nogil:
+        cdef double drift, last_drift = INFINITY
+        activate_all(&self.active, &self.problem, self.exact)
+        self.first_gap = self.gap = measure_gap(&self.active)
+        while self.gap > self.tolerance and self.outcome == SOLVED:
+            self.descend()
+            if is_stopped(&self.team):
+                return 0
+            drift = self.settle()
+            if self.is_narrow and (
+                self.outcome == UNFINISHED or drift > max(last_drift / 2, self.tolerance / 10)
+            ):
+                self.is_narrow, self.outcome = False, SOLVED
+            last_drift = drift
+        if isnan(self.gap):
+            self.outcome = OVERFLOWED
+        elif self.gap <= self.tolerance:
+            self.outcome = SOLVED
+        self.intercept = find_intercept(&self.active)
+        atomic_add(self.progress, PROGRESS - self.n_reported, RELAXED)
+        return 0
+
+    cdef int descend(self) except -1 nogil:
+        """Run rounds until the active rows' gap is closed, with room for float32's drift."""
+        cdef double goal = 0.9 * self.tolerance if self.is_narrow else self.tolerance
+        clear(&self.cache, self.problem.n_rows, self.is_narrow)
+        self.pack_active()
+        while self.gap > goal and self.outcome == SOLVED and not is_stopped(&self.team):
+            if self.shrinks and self.active.rows.size() > <size_t>FEWEST_ROWS:
+                self.shrink()
+            self.solve_block(goal)
+            if not self.take_moves():
+                self.outcome = UNFINISHED
+            elif self.is_hard:
+                self.stretch()
+            self.gap = measure_gap(&self.active)
+            self.report()
+        return 0
+
+    cdef int pack_active(self) except -1 nogil:
+        cdef const vector[int32_t]* ids = &self.active.ids
+        return pack(&self.points, &self.source, ids.const_data(), ids.size(), self.is_narrow, True)
+
+    cdef int shrink(self) except -1 nogil:
+        if list_unsettled(&self.active, &self.kept) > SHRUNK_SHARE * self.active.rows.size():
+            return 0
+        if not self.is_costly:  # Computing the lines again is as quick as cutting them down.
+            clear(&self.cache, self.kept.size(), self.is_narrow)
+        elif self.is_narrow:
+            keep_rows(<float*>NULL, &self.cache, self.kept)
+        else:
+            keep_rows(<double*>NULL, &self.cache, self.kept)
+        keep_active(&self.active, &self.problem, self.kept)
+        return self.pack_active()
+
+    cdef int solve_block(self, double goal) except -1 nogil:
+        cdef Active* active = &self.active
+        cdef Block* block = &self.block
+        cdef Py_ssize_t n_active = active.rows.size()
+        cdef Py_ssize_t size = max(n_active // CHOSEN_FRACTION, active.n_free, FEWEST_ROWS)
+        size = min(round_up(size, UNIT), MOST_ROWS)
+        choose_rows(active, size)
+        load_block(block, &self.source, &self.problem, active, self.is_narrow, &self.team)
+        cdef int64_t steps = min(STEPS_A_ROW * size, self.most_steps - self.n_steps)
+        cdef double epsilon = self.problem.epsilon
+        goal = max(goal / 2, self.gap * (NARROWING if size < n_active else NARROWING_OF_ALL))
+        if self.is_narrow:
+            self.n_steps += optimise(<float*>NULL, block, active, epsilon, goal, steps)
+        else:
+            self.n_steps += optimise(<double*>NULL, block, active, epsilon, goal, steps)
+        return 0
+
+    cdef int take_moves(self) except -1 nogil:
+        """Adopt the block's multipliers and update the residuals. Say whether anything moved."""
+        cdef Active* active = &self.active
+        cdef Py_ssize_t k, i
+        cdef double change
+        cdef bint was_free, is_known
+        cdef void* line
+        self.cache.now += 1
+        for k in range(self.block.count):  # First, so that no line is evicted before it is read.
+            find(&self.cache, active.chosen[k])
+        for k in range(self.block.count):
+            i, was_free = active.chosen[k], is_free(active, active.chosen[k])
+            change = set_multiplier(active, &self.problem, i, self.block.multipliers[k])
+            if not change:
+                continue
+            line = find(&self.cache, i)
+            is_known = line != NULL
+            if is_free(active, i):  # Rows at a bound seldom move again.
+                retain(active, i, change)
+                if not is_known and (was_free or self.is_costly):
+                    line = admit(&self.cache, i)
+            self.sweep.moves.push_back(Move(active.ids[i], change, line, is_known))
+        return apply_moves(&self.sweep, &self.points, active.residuals.data(), &self.team)
+
+    cdef void stretch(self) noexcept nogil:
+        """With no bounds, move to the best multiple of b. If none is best, it grows quickly."""
+        cdef const Problem* problem = &self.problem
+        cdef double* residuals = self.active.residuals.data()
+        cdef double gain = 0, square = 0, size = 0, b, factor
+        cdef Py_ssize_t i
+        for i in range(problem.n_rows):
+            b = problem.multipliers[i]
+            gain += problem.targets[i] * b - problem.epsilon * fabs(b)
+            square += (problem.targets[i] - residuals[i]) * b
+            size += fabs(b)
+        # square / size^2 bounds the squared margin from above.
+        if not square / size / size > THINNEST_MARGIN * self.block.largest:
+            self.outcome = UNBOUNDED
+            return
+        factor = gain / square
+        if factor > 1.01:
+            for i in range(problem.n_rows):
+                problem.multipliers[i] *= factor
+                residuals[i] += (factor - 1) * (residuals[i] - problem.targets[i])
+
+    cdef double settle(self) except? -1 nogil:
+        """Make every row active, with its float64 residual. Return how far they had drifted."""
+        cdef const Problem* problem = &self.problem
+        cdef Active* active = &self.active
+        cdef Py_ssize_t i
+        cdef double change, drift = 0
+        if not self.is_narrow and <Py_ssize_t>active.rows.size() == problem.n_rows:
+            for i in range(problem.n_rows):
+                self.exact[i], self.settled[i] = active.residuals[i], problem.multipliers[i]
+            return 0
+        pack(&self.points, &self.source, problem.ids, problem.n_rows, False, True)
+        for i in range(problem.n_rows):
+            change = problem.multipliers[i] - self.settled[i]
+            self.settled[i] = problem.multipliers[i]
+            if change:
+                self.sweep.moves.push_back(Move(problem.ids[i], change, NULL, False))
+            if self.sweep.moves.size() == SETTLED_TOGETHER or i + 1 == problem.n_rows:
+                apply_moves(&self.sweep, &self.points, self.exact, &self.team)
+        for i in range(<Py_ssize_t>active.rows.size()):
+            drift = max(drift, fabs(active.residuals[i] - self.exact[active.rows[i]]))
+        activate_all(active, problem, self.exact)
+        self.gap = measure_gap(active)
+        return drift
+
+    cdef void report(self) noexcept nogil:
+        """Count the digits by which the gap has narrowed, or else the steps spent."""
+        cdef double share = max(
+            log(self.first_gap / self.gap) / log(self.first_gap / self.tolerance),
+            <double>self.n_steps / self.most_steps,
+        )
+        if self.n_reported < share * PROGRESS < PROGRESS:
+            atomic_add(self.progress, <int64_t>(share * PROGRESS) - self.n_reported, RELAXED)
+            self.n_reported = <int64_t>(share * PROGRESS)

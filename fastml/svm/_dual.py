@@ -1,0 +1,148 @@
+"""Solve dual problems on the rows of one table, within one budget of threads and memory."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastml._core.spread import Floats
+from fastml._core.threads import Job
+from fastml._core.values import Array
+from fastml._kernels.expansion import PADDING, SQUARE, fill_square
+from fastml._kernels.smo import PROGRESS_UNITS, Outcome, Solver
+from fastml.svm._kernel import Kernel, Rows
+
+# Threads share one problem from this size on, unless there are plenty of problems for each.
+_SHARED_ROWS = 3000
+_PLENTY = 8
+# float32 steers while its rounding of the largest term C K stays far below the targets' range.
+_NARROW_TERM = 1e5
+_NARROW_KERNEL = (1e-20, 1e6)
+_SECONDS_A_ROW = 1e-6
+
+
+class Problem(NamedTuple):
+    """One problem of `fastml._kernels.smo`. A row whose bounds are both 0 is only predicted."""
+
+    places: Array  # among the rows that all problems draw on
+    targets: Floats
+    lows: Floats
+    highs: Floats
+    epsilon: float = 0.0
+
+
+class Solution(NamedTuple):
+    """The support vectors' places and multipliers, and the values at the held-out rows."""
+
+    places: Array
+    multipliers: Floats
+    intercept: float
+    held_out: Floats
+    n_steps: int
+    gap: float
+    outcome: Outcome
+
+
+class Settings(NamedTuple):
+    tolerance: float
+    most_steps: int  # -1 for a budget that follows the size
+    shrinks: bool
+    cache_bytes: int
+    n_jobs: int | None
+
+
+def solve_all(
+    kernel: Kernel,
+    table: Any,
+    rows: Rows,
+    posers: Sequence[Callable[[], Problem]],
+    size: int,
+    settings: Settings,
+) -> list[Solution]:
+    """Solve the problem that each poser makes, on at most `size` of the table's `rows`."""
+    in_caller = kernel.name == "callable"
+    if kernel.is_costly and 8 * len(rows) * (len(rows) + PADDING) <= settings.cache_bytes:
+        table = _whole_matrix(kernel, table, rows, settings.n_jobs)
+        kernel, in_caller = Kernel("precomputed", np.zeros(1)), False
+        rows = np.arange(len(rows), dtype=np.int32)
+    cost = len(posers) * size * (size * kernel.seconds + _SECONDS_A_ROW)
+    total = len(posers) * PROGRESS_UNITS
+    with Job(settings.n_jobs, cost=cost, label="Fitting", total=total, in_caller=in_caller) as job:
+        in_turn = len(posers) == 1 or (
+            size >= _SHARED_ROWS and len(posers) < _PLENTY * job.n_threads
+        )
+        n_at_once = 1 if in_turn else min(job.n_threads, len(posers))
+        n_bytes = min(settings.cache_bytes // n_at_once, 8 * (size + PADDING) ** 2)
+        n_bytes *= kernel.name != "precomputed"
+        caches = [np.empty(n_bytes, np.uint8) for _ in range(n_at_once)]
+
+        def solve(pose: Callable[[], Problem]) -> Solution:
+            problem, cache = pose(), caches.pop()
+            solver = Solver(
+                kernel,
+                table,
+                rows[problem.places],
+                *problem[1:],
+                tolerance=settings.tolerance,
+                most_steps=_budget(settings.most_steps, len(problem.places)),
+                narrow=_may_narrow(kernel, problem),
+                shrinks=settings.shrinks,
+                cache=cache,
+                stop=job.stop,
+                progress=job.done,
+            )
+            if in_turn:
+                job.map(Solver.work, [solver] * job.n_threads)
+            else:
+                solver.work()
+            caches.append(cache)
+            return _solution(problem, solver)
+
+        return list(map(solve, posers)) if in_turn else job.map(solve, posers)
+
+
+def _budget(most_steps: int, n_rows: int) -> int:
+    """Allow far more steps than a well-scaled problem takes, and few enough to end in seconds."""
+    if most_steps >= 0:
+        return min(most_steps, 2**62)
+    return max(min(200_000 * n_rows, 30_000_000), 1000 * n_rows)
+
+
+def _may_narrow(kernel: Kernel, problem: Problem) -> bool:
+    if not _NARROW_KERNEL[0] < kernel.largest < _NARROW_KERNEL[1]:
+        return False
+    value = 1 if kernel.name in ("rbf", "sigmoid") else kernel.largest
+    bound = float(max(problem.highs.max(), -problem.lows.min()))
+    return bound * value < _NARROW_TERM * float(np.abs(problem.targets).max())
+
+
+def _solution(problem: Problem, solver: Solver) -> Solution:
+    support, held = solver.multipliers.nonzero(), problem.lows == problem.highs
+    values = problem.targets[held] - solver.residuals[held] + solver.intercept
+    return Solution(
+        problem.places[support],
+        solver.multipliers[support],
+        solver.intercept,
+        values,
+        solver.n_steps,
+        solver.gap,
+        solver.outcome,
+    )
+
+
+def _whole_matrix(kernel: Kernel, table: Any, rows: Rows, n_jobs: int | None) -> Floats:
+    if kernel.name == "callable":
+        return np.asarray(table(rows, rows))
+    matrix = np.empty((len(rows), math.ceil(len(rows) / PADDING) * PADDING))
+    starts = range(0, len(rows), SQUARE)
+    corners = [(top, left) for top in starts for left in starts if left <= top]
+    cost = matrix.size / 2 * kernel.seconds
+    with Job(n_jobs, cost=cost, label="Computing the kernel", total=len(corners)) as job:
+
+        def fill(corner: tuple[int, int]) -> None:
+            fill_square(kernel, table, rows, *corner, matrix)
+            job.advance()
+
+        job.map(fill, corners)
+    return matrix

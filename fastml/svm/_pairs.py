@@ -1,0 +1,70 @@
+"""One machine for each pair of classes: their order, their problems and their votes."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from fastml._core.spread import Floats
+from fastml._core.values import Array
+from fastml.svm._dual import Problem, Solution
+
+
+class Pairs(NamedTuple):
+    """The pairs (0, 1), (0, 2) ... (1, 2) ..., whose machines are positive for the first class.
+
+    Row c of the last two arrays has a place for each other class, in order: the pair of the two,
+    and whether c is its first.
+    """
+
+    first: Array
+    second: Array
+    of_class: Array
+    is_first: Array
+
+    def join(self, sums: Floats) -> Floats:
+        """Add each machine's two sums. The axes are row, class and other class."""
+        return np.asarray(sums[:, self.first, self.second - 1] + sums[:, self.second, self.first])
+
+    def votes(self, values: Floats) -> Array:
+        """Count the pairs that each class wins."""
+        return np.asarray(((values >= 0).take(self.of_class, axis=1) == self.is_first).sum(axis=2))
+
+    def scores(self, values: Floats) -> Floats:
+        """Return the votes, plus the sum of the margins squeezed to less than a third of one."""
+        margins = values.take(self.of_class, axis=1)
+        totals = np.where(self.is_first, margins, -margins).sum(axis=2)
+        return np.asarray(self.votes(values) + totals / (3 * (np.abs(totals) + 1)))
+
+    def share_support(self, codes: Array, solutions: list[Solution]) -> tuple[Array, Floats]:
+        """Return the places that support any machine, and their multipliers against each class."""
+        places = np.concatenate([solution.places for solution in solutions])
+        pairs = np.arange(len(solutions)).repeat([len(solution.places) for solution in solutions])
+        first, second = self.first[pairs], self.second[pairs]
+        support, columns = np.unique(places, return_inverse=True)
+        coefficients = np.zeros((self.of_class.shape[1], len(support)))
+        multipliers = np.concatenate([solution.multipliers for solution in solutions])
+        coefficients[np.where(codes[places] == first, second - 1, first), columns] = multipliers
+        return support, coefficients
+
+
+@lru_cache(maxsize=8)
+def pairs_of(n_classes: int) -> Pairs:
+    first, second = np.triu_indices(n_classes, 1)
+    of_class = np.empty((n_classes, n_classes - 1), np.intp)
+    of_class[first, second - 1] = of_class[second, first] = np.arange(len(first))
+    return Pairs(first, second, of_class, first[of_class] == np.arange(n_classes)[:, None])
+
+
+def pose_pair(
+    first: Array, second: Array, bounds: Floats, held_out: Array | None = None
+) -> Problem:
+    """Set the places of one class against another's. The mask `held_out` takes rows out of it."""
+    places = np.concatenate([first, second])
+    targets, lows, highs = np.ones(len(places)), np.zeros(len(places)), bounds[places]
+    if held_out is not None:
+        highs[held_out[places]] = 0
+    rest = slice(len(first), None)
+    targets[rest], lows[rest] = -1, -highs[rest]
+    highs[rest] = 0
+    return Problem(places, targets, lows, highs)
