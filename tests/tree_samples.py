@@ -90,3 +90,16 @@ def draw_limits(rng):
         "max_leaf_nodes": [2, 9],
     }
     return {name: pick(rng, values) for name, values in choices.items() if rng.random() < 0.15}
+
+
+CATEGORIES = [0, 2, 4]
+
+
+def draw_mixed(rng, n_rows, n_classes):
+    """Five columns, of which `CATEGORIES` hold codes and all but one have gaps, and targets."""
+    X = rng.normal(size=(n_rows, 5)).round(1)
+    for column, n_levels in zip(CATEGORIES, [3, 5, 2], strict=True):
+        X[:, column] = rng.permutation(n_rows) % n_levels
+    y = np.sin(2 * X).sum(axis=1) + rng.normal(0, 0.5, n_rows)
+    X[rng.random(X.shape) < [0.15, 0.15, 0.1, 0, 0.3]] = np.nan
+    return X, y.argsort().argsort() * n_classes // n_rows if n_classes else y

@@ -32,6 +32,11 @@ def read_weights(sample_weight: Any, n_rows: int) -> Weights | None:
     return weights
 
 
+def counts_rows(weights: Weights | None) -> bool:
+    """Whether weights can stand for repeated rows. Past 2**53 all are whole, and none can."""
+    return weights is None or np.array_equal(weights, weights.round().clip(max=2**53))
+
+
 def class_weights(
     class_weight: Any, classes: Array, codes: NDArray[np.int32], weights: Weights | None
 ) -> Weights | None:

@@ -6,6 +6,8 @@ squeezed out of their batch. A batch is one tree and many rows or, where rows ar
 
 A C-ordered float matrix is read in place, and any other table is copied a block at a time. In the
 copy, a SUBSET column holds the bit of its level, and a REORDERED one its rank in the current tree.
+
+Trees with multiway or oblique splits, or fractional gaps, are walked a row at a time, by `routes`.
 """
 
 from libc.math cimport INFINITY, NAN, isnan
@@ -16,7 +18,10 @@ from fastml._kernels.cells cimport (
     Cells, Column, borrow_table, column_of, index_at, read_values, value_at,
 )
 from fastml._kernels.nodes cimport COLUMN_SHIFT, GAPS_LEFT, REORDERED, SUBSET, Node, Payload
+from fastml._kernels.routes cimport Part, Routes, borrow_routes, find_leaf, spread_row
 from fastml._kernels.simd cimport RELAXED, atomic_load, choose, prefetch
+
+import numpy as np
 
 ctypedef fused real:
     float
@@ -28,6 +33,8 @@ cdef enum:
     ABREAST = 8  # walks that step together, with their nodes in registers
     STEPS = 6  # between squeezes; a finished walk marks time on its leaf
     LINE_NODES = 4  # in a cache line
+    MOST_PARTS = 2048  # a row is divided about this finely, which bounds its cost
+    MOST_LISTED = 1 << 22  # parts of all the rows together, roughly
 
 cdef enum:  # what a block's values include
     GAPS = 1
@@ -52,12 +59,15 @@ cdef struct Batch:
     const Node* leaves[BATCH]
 
 cdef struct Block:
-    int64_t n_rows
+    int64_t start, n_rows
     int found  # GAPS, INFINITIES
     const int32_t* levels  # [REORDERED column][row]: the place in level_ranks, or -1 for a gap
-    # The output, from the block's first row on: one of the first two.
+    # The output, from the block's first row on: one of the first three.
     double* sums  # [row][class]
     int64_t* leaves  # [row][tree]
+    vector[Part]* parts  # of the table's rows that have `weights`, no finer than `most_parts`
+    const double* weights
+    int64_t most_parts
     const uint64_t* voters  # if set, a bit for each tree that may add to a row's sums
 
 
@@ -121,12 +131,14 @@ cdef class Walker:
     """Walks some trees, which it keeps alive. Any number of threads may use it at once."""
 
     cdef vector[Tree] trees
+    cdef vector[Routes] routes  # for all the trees, or none
     cdef vector[Category] subsets, reordered
-    cdef list arrays
+    cdef list arrays, route_arrays
     cdef int64_t n_columns, n_classes
 
     def __cinit__(
-        self, trees, const uint8_t[::1] kinds, const int32_t[::1] level_starts, int64_t n_classes
+        self, trees, const uint8_t[::1] kinds, const int32_t[::1] level_starts, int64_t n_classes,
+        list routes,
     ):
         """Each tree is (nodes, leaf_classes, leaf_shares, level_ranks); 0 classes: a regressor."""
         cdef const uint64_t[:, ::1] words
@@ -143,6 +155,9 @@ cdef class Walker:
             if len(levels):
                 tree.level_ranks = &levels[0]
             self.trees.push_back(tree)
+        self.route_arrays = routes
+        for j in range(len(routes)):
+            self.routes.push_back(borrow_routes(self.trees[j].nodes, routes[j]))
         for j in range(self.n_columns):
             if kinds[j] == SUBSET:
                 self.subsets.push_back(Category(j, 0, 0))
@@ -160,15 +175,29 @@ cdef class Walker:
         `voters` has for each of those rows a bit for each of at most 64 trees; without its bit a
         tree is passed over. Returns false, having done only part, if a value is infinite.
         """
-        cdef Block block = Block(0, 0, NULL, &sums[0, 0], NULL, NULL)
+        cdef Block block = Block(0, 0, 0, NULL, &sums[0, 0], NULL, NULL, NULL, 0, NULL)
         if voters is not None:
             block.voters = &voters[0]
         return self.descend(data, start, start + sums.shape[0], block, &stop[0])
 
     def find_leaves(self, data, int64_t start, int64_t[:, ::1] leaves, const int32_t[::1] stop):
         """Like `add_values`, but write the leaf that each row reaches in each tree."""
-        cdef Block block = Block(0, 0, NULL, NULL, &leaves[0, 0], NULL)
+        cdef Block block = Block(0, 0, 0, NULL, NULL, &leaves[0, 0], NULL, NULL, 0, NULL)
         return self.descend(data, start, start + leaves.shape[0], block, &stop[0])
+
+    def find_parts(self, data, const double[::1] weights, const int32_t[::1] stop):
+        """For one tree with routes: the nodes, rows and shares of the parts of the weighted rows.
+
+        Many rows are divided less finely than in prediction. Returns None if a value is infinite.
+        """
+        cdef vector[Part] parts
+        cdef Block block = Block(0, 0, 0, NULL, NULL, NULL, &parts, &weights[0], MOST_PARTS, NULL)
+        block.most_parts = min(max(MOST_LISTED // np.count_nonzero(weights), 16), MOST_PARTS)
+        if not self.descend(data, 0, len(weights), block, &stop[0]) or parts.empty():
+            return None
+        listed = np.asarray(<char[:parts.size() * sizeof(Part)]><char*>parts.data())
+        listed = listed.view([("share", "f8"), ("node", "i4"), ("row", "i4")])
+        return listed["node"].copy(), listed["row"].copy(), listed["share"].copy()
 
     cdef int descend(
         self, data, int64_t start, int64_t end, Block block, const int32_t* stop
@@ -180,7 +209,7 @@ cdef class Walker:
         cdef bint is_in_place = (
             cells.columns.empty() and not cells.is_sparse and origin.format in b"fd"
             and cells.column_stride == item and origin.stride == item * n_columns
-            and self.subsets.empty() and self.reordered.empty()
+            and self.subsets.empty() and self.reordered.empty() and self.routes.empty()
         )
         cdef int64_t most_rows = 1 + BLOCK_BYTES // (n_columns * (item if is_in_place else 8))
         cdef vector[double] copy
@@ -191,7 +220,8 @@ cdef class Walker:
             levels.resize(min(most_rows, end - start) * self.reordered.size())
         with nogil:
             while start < end and not block.found & INFINITIES and not atomic_load(stop, RELAXED):
-                block.n_rows, block.levels = min(most_rows, end - start), levels.data()
+                block.start, block.n_rows = start, min(most_rows, end - start)
+                block.levels = levels.data()
                 if is_in_place:
                     rows = <char*>origin.first + start * origin.stride
                     if item == 4:
@@ -212,7 +242,7 @@ cdef class Walker:
                 start += block.n_rows
                 if block.leaves:
                     block.leaves += block.n_rows * self.trees.size()
-                else:
+                elif block.sums:
                     block.sums += block.n_rows * max(self.n_classes, 1)
                     block.voters += block.n_rows if block.voters else 0
         return not block.found & INFINITIES
@@ -286,6 +316,53 @@ cdef inline void _add_leaf(
             sums[tree.leaf_classes[i]] += tree.leaf_shares[i]
 
 
+cdef inline void _rank_levels(
+    Walker walker, real* rows, const Block* block, int64_t tree, int64_t first_row, int64_t end_row
+) noexcept nogil:
+    """Write the ranks that the REORDERED columns' levels have in one tree."""
+    cdef int64_t row, level
+    cdef size_t i
+    for i in range(walker.reordered.size()):
+        for row in range(first_row, end_row):
+            level = block.levels[i * block.n_rows + row]
+            rows[row * walker.n_columns + walker.reordered[i].column] = (
+                NAN if level < 0 else walker.trees[tree].level_ranks[level]
+            )
+
+
+cdef int _route_block(
+    Walker walker, double* rows, const Block* block, const int32_t* stop
+) except -1 nogil:
+    cdef int64_t tree, row, k, n_trees = walker.trees.size(), width = max(walker.n_classes, 1)
+    cdef const double* values
+    cdef const Routes* routes
+    cdef vector[Part] waiting, ended
+    cdef Part part
+    for tree in range(n_trees):
+        routes = &walker.routes[tree]
+        _rank_levels(walker, rows, block, tree, 0, block.n_rows)
+        for row in range(block.n_rows):
+            values = rows + row * walker.n_columns
+            if atomic_load(stop, RELAXED):
+                return 0
+            if block.leaves:
+                block.leaves[row * n_trees + tree] = find_leaf(routes, values)
+            elif block.parts:
+                if block.weights[block.start + row]:
+                    spread_row(
+                        routes, values, block.start + row, block.most_parts, &waiting, block.parts
+                    )
+            elif not block.voters or block.voters[row] >> tree & 1:
+                spread_row(routes, values, 0, MOST_PARTS, &waiting, &ended)
+                for part in ended:
+                    for k in range(width):
+                        block.sums[row * width + k] += (
+                            part.share * routes.values[part.node * width + k]
+                        )
+                ended.clear()
+    return 0
+
+
 cdef void _descend_batch(
     Walker walker, real* rows, const Block* block, int64_t first_tree, int64_t end_tree,
     int64_t first_row, int64_t end_row,
@@ -293,17 +370,11 @@ cdef void _descend_batch(
     cdef const Tree* trees = walker.trees.data()
     cdef int64_t n_trees = walker.trees.size(), n_columns = walker.n_columns
     cdef int64_t n_classes = walker.n_classes, width = max(n_classes, 1)
-    cdef int64_t tree, row, level, slot = 0, count = 0
+    cdef int64_t tree, row, slot = 0, count = 0
     cdef const real* values[BATCH + ABREAST]
     cdef const Node* leaf
     cdef Batch batch
-    cdef size_t i
-    for i in range(walker.reordered.size()):
-        for row in range(first_row, end_row):
-            level = block.levels[i * block.n_rows + row]
-            rows[row * n_columns + walker.reordered[i].column] = (
-                NAN if level < 0 else trees[first_tree].level_ranks[level]
-            )
+    _rank_levels(walker, rows, block, first_tree, first_row, end_row)
     for tree in range(first_tree, end_tree):
         for row in range(first_row, end_row):
             values[count] = rows + row * n_columns
@@ -325,9 +396,12 @@ cdef void _descend_batch(
             slot += 1
 
 
-cdef void _descend_block(
+cdef int _descend_block(
     Walker walker, real* rows, const Block* block, const int32_t* stop
-) noexcept nogil:
+) except -1 nogil:
+    if real is double:
+        if not walker.routes.empty():
+            return _route_block(walker, rows, block, stop)
     cdef int64_t n_trees = walker.trees.size(), n_rows = block.n_rows, tree = 0, part, line
     cdef int64_t together = max(1, BATCH // n_rows) if walker.reordered.empty() else 1
     cdef const Tree* first
@@ -342,3 +416,4 @@ cdef void _descend_block(
                 part * BATCH, min((part + 1) * BATCH, n_rows),
             )
         tree += together
+    return 0

@@ -6,36 +6,42 @@ most of the splits inside them (`sweeps`); the few buckets that could still win 
 All sums are float64. A level of the tree costs O(rows * columns searched).
 
 Work space is 32 bytes a row, 8 more for a regressor, and up to 16 for each thread.
+Multiway and oblique splits, and gaps that take every branch, copy the open nodes' rows (`dealing`).
 """
 
-from libc.math cimport frexp, ldexp
+from cpython.buffer cimport PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
+from libc.math cimport M_LOG2E, frexp, ldexp
 from libc.stdint cimport INT64_MAX, UINT32_MAX, int32_t, int64_t, uint8_t, uint64_t
 from libcpp.memory cimport unique_ptr
-from libcpp.pair cimport pair
-from libcpp.vector cimport vector
 
 from fastml._kernels.cells cimport Cells, borrow_table
+from fastml._kernels.growth.branches cimport Rating, known_squares
 from fastml._kernels.growth.buckets cimport FINEST_BUCKETS, MOST_BUCKETS
+from fastml._kernels.growth.contest cimport Contest, rate_entrant
+from fastml._kernels.growth.discriminant cimport MOST_TERMS
 from fastml._kernels.growth.draws cimport Deck, shuffle
 from fastml._kernels.growth.index cimport STARTS, index_group
-from fastml._kernels.growth.pieces cimport Record, Share, Worker
+from fastml._kernels.growth.joining cimport Arrays, Sizes, count_pieces, join_pieces
+from fastml._kernels.growth.pieces cimport Worker, threshold_between
 from fastml._kernels.growth.problem cimport (
-    ENTROPY, GINI, GROUP, MOST_SUBSET_LEVELS, SQUARED_ERROR, Index, Problem, Region, Sample,
+    AHEAD, ENTROPY, ERROR, GINI, GROUP, MOST_SUBSET_LEVELS, SQUARED_ERROR, Index, Problem, Region,
+    Sample, is_stopped, locate,
 )
-from fastml._kernels.growth.regions cimport AHEAD, TALLIES, summarise
+from fastml._kernels.growth.regions cimport TALLIES, summarise
 from fastml._kernels.growth.runs cimport Entry
-from fastml._kernels.growth.schedule cimport (
-    Schedule, Task, TaskPointer, add_task, dismiss, run_tasks,
-)
-from fastml._kernels.growth.search cimport prepare, workspace_size
+from fastml._kernels.growth.schedule cimport Schedule, add_task, dismiss, run_tasks
+from fastml._kernels.growth.search cimport Search, prepare, search_columns, workspace_size
 from fastml._kernels.growth.tiles cimport TILE_ROWS
-from fastml._kernels.nodes cimport REORDERED, SUBSET, Node
+from fastml._kernels.nodes cimport MULTIWAY, REORDERED, SUBSET, THRESHOLD, Node, Term
 from fastml._kernels.simd cimport bit_length
 
 import numpy as np
 
 MAX_SUBSET_LEVELS = MOST_SUBSET_LEVELS
-CRITERIA = {"gini": GINI, "entropy": ENTROPY, "squared_error": SQUARED_ERROR}
+CRITERIA = {
+    "gini": GINI, "entropy": ENTROPY, "gain_ratio": ENTROPY, "error": ERROR,
+    "squared_error": SQUARED_ERROR,
+}
 
 cdef enum:
     # Weights are scaled so that the largest is near 2 to this power. A product of three sums of
@@ -44,6 +50,9 @@ cdef enum:
     SPARE_ENTRIES = 32768  # lets the runs of several columns of a small node wait together
     ROWS_A_CODE = 32  # at least, in an index: fewer makes the sweep dearer than the openings
     INDEXED_SHARE = 16  # in a smaller fraction of the rows, too few members would be the node's
+    # Shared gaps may multiply the rows by this, or raise them to the other, before they are pooled.
+    MOST_COPIES = 16
+    SPARE_SAMPLES = 1 << 21
 
 
 def thread_bytes(int64_t n_rows, int64_t n_classes):
@@ -81,11 +90,13 @@ cdef class Grower:
     cdef list workspaces
     cdef int64_t n_rows
     cdef int weight_shift
+    cdef bint has_multiway
 
     def __cinit__(
         self, data, ranks, const uint8_t[::1] kinds, const int32_t[::1] level_starts, targets,
-        int32_t n_classes, settings, int n_threads,
+        int32_t n_classes, settings, int n_threads, const uint8_t[::1] is_number=None,
     ):
+        """Given `is_number`, splits may combine the columns that it marks."""
         cdef Problem* problem = &self.problem
         cdef const uint8_t[::1] rank_bytes = ranks.padded.view(np.uint8)
         cdef const int32_t[::1] gap_ranks = ranks.gap_ranks, labels
@@ -93,7 +104,7 @@ cdef class Grower:
         self.n_rows, self.settings = len(targets), settings
         cdef Sample[:, ::1] samples = np.zeros((2, self.n_rows + AHEAD), "f8, i4, i4")
         cdef double[::1] distances = np.empty(1 if n_classes else self.n_rows)
-        self.borrowed = (data, ranks, kinds, level_starts, targets, samples, distances)
+        self.borrowed = (data, ranks, kinds, level_starts, targets, samples, distances, is_number)
         borrow_table(data, &self.cells)
         problem.cells, problem.n_rows, problem.n_columns = &self.cells, self.n_rows, len(kinds)
         problem.ranks, problem.rank_size = &rank_bytes[0], ranks.padded.itemsize
@@ -118,6 +129,17 @@ cdef class Grower:
         problem.min_samples_leaf = min(settings.min_samples_leaf, self.n_rows)
         problem.max_features = min(settings.max_features, problem.n_columns)
         problem.ties_by_seed = settings.ties_by_seed
+        problem.is_fractional = settings.is_fractional and problem.has_gaps
+        problem.uses_ratio = settings.criterion == "gain_ratio"
+        problem.follows_quinlan = settings.follows_quinlan
+        if problem.follows_quinlan:  # only weights count
+            problem.min_samples_leaf, problem.min_samples_split = 1, 2
+        if is_number is not None:
+            problem.is_number, problem.n_terms = &is_number[0], min(sum(is_number), MOST_TERMS)
+        self.has_multiway = MULTIWAY in np.asarray(kinds)
+        problem.by_column = problem.deals = problem.is_fractional or self.has_multiway
+        problem.by_column |= problem.uses_ratio or settings.rates_columns
+        problem.deals |= problem.n_terms > 0
         problem.samples[0], problem.samples[1] = &samples[0, 0], &samples[1, 0]
         problem.distances = &distances[0]
         self.workspaces = [_Workspace() for _ in range(n_threads)]
@@ -171,13 +193,33 @@ cdef class Grower:
                 <const double*>NULL if weights is None else &weights[0], heaviest
             )
             shuffle(&self.deck, problem.n_columns, seed + 1)
+            locate(problem, &root)
             summarise(problem, &root, &workspace.worker.tally)
-        # A leaf that meets the limit exactly must not miss it by the rounding of its sum.
-        problem.min_weight_leaf = self.settings.min_weight_fraction_leaf * root.weight * (1 - 1e-12)
-        problem.min_gain = self.settings.min_impurity_decrease * root.weight
+        self.set_limits(&root)
         schedule.n_open, schedule.n_leaves, schedule.n_rows = 0, 1, root.count
         schedule.is_shared, schedule.is_over, schedule.progress = is_shared, False, &progress[0]
         add_task(problem, schedule, &root)
+
+    cdef int set_limits(self, const Region* root) except -1:
+        """Set the limits that depend on the weights."""
+        cdef Problem* problem = &self.problem
+        cdef double level = self.settings.min_weight_fraction_leaf * root.weight
+        cdef double row_weight = root.weight / self.settings.n_cases, leaf = 0, split = 0
+        cdef int64_t i
+        problem.weight, problem.case_weight = root.weight, row_weight
+        problem.most_samples = max(MOST_COPIES * <double>root.count, SPARE_SAMPLES)
+        problem.min_gain = self.settings.min_impurity_decrease * root.weight
+        if problem.is_fractional and not problem.follows_quinlan:
+            for i in range(root.count):  # a whole row must always count as one
+                row_weight = min(row_weight, root.samples[i].weight)
+        if problem.is_fractional or problem.follows_quinlan:  # parts of rows count by their weight
+            leaf = self.settings.min_samples_leaf * row_weight
+            split = self.settings.min_samples_split * row_weight
+        # A leaf that meets a limit exactly must not miss it by the rounding of its sum.
+        problem.min_weight_level = level * (1 - 1e-12)
+        problem.min_weight_leaf = max(leaf, level) * (1 - 1e-12)
+        problem.min_weight_split = max(split * (1 - 1e-12), 2 * problem.min_weight_leaf)
+        return 0
 
     cdef int32_t list_samples(self, const double* weights, double heaviest) noexcept nogil:
         cdef Sample* samples = self.problem.samples[0]
@@ -208,60 +250,73 @@ cdef class Grower:
             with nogil:
                 dismiss(self.schedule.get())
 
+    def rate_columns(self):
+        """Rather than grow the tree, rate each column's best split of the root.
+
+        Returns a row for each: the drop in impurity, the threshold, the entropy of the branches'
+        shares in bits, and their mean impurity. What a column lacks is NaN.
+        """
+        cdef Problem* problem = &self.problem
+        cdef const Region* root = &self.schedule.get().tasks.front().region
+        cdef Search* search = &(<_Workspace>self.workspaces[0]).worker.search
+        cdef Contest* contest = &search.contest
+        cdef double[:, ::1] rows = np.full((problem.n_columns, 4), np.nan)
+        cdef Rating rating
+        cdef double cost_after
+        cdef int32_t column
+        with nogil:
+            if root.count > 1 and (problem.n_classes or not root.is_pure):
+                search_columns(problem, root, search, 0, 1, contest.splits.data())
+            for column in contest.entrants:
+                if is_stopped(problem) or not rate_entrant(
+                    problem, root, column, contest, &search.branches
+                ):
+                    continue
+                rating = contest.ratings[column]
+                rows[column, 0] = rating.gain / root.weight * root.unit
+                if problem.kinds[column] == THRESHOLD:
+                    rows[column, 1] = threshold_between(
+                        problem, column, search.branches.division.last_left,
+                        search.branches.division.first_right,
+                    )
+                rows[column, 2] = rating.information / root.weight * M_LOG2E
+                cost_after = rating.cost_after + known_squares(problem, root, &search.branches)
+                rows[column, 3] = max(cost_after, 0) / rating.known_weight * root.unit
+        return np.asarray(rows)
+
     def finish(self):
         """Return the arrays of a tree whose growth was not stopped, by name."""
-        cdef Schedule* schedule = self.schedule.get()
-        cdef int64_t n_nodes = 0, n_shares = 0
-        cdef size_t i
-        for i in range(schedule.tasks.size()):
-            n_nodes += schedule.tasks[i].piece.records.size()
-            n_shares += schedule.tasks[i].piece.shares.size()
-        arrays = {
-            "nodes": np.empty((n_nodes, 2), np.uint64),
-            "impurity": np.empty(n_nodes),
-            "leaf_weights": np.empty((n_nodes + 1) // 2),
-            "leaf_counts": np.empty((n_nodes + 1) // 2, np.int32),
-            "leaf_classes": np.empty(n_shares, np.int32),
-            "leaf_shares": np.empty(n_shares),
-        }
-        self.join(
-            arrays["nodes"], arrays["impurity"], arrays["leaf_weights"], arrays["leaf_counts"],
-            arrays["leaf_classes"], arrays["leaf_shares"],
-        )
+        cdef Problem* problem = &self.problem
+        cdef Sizes sizes = count_pieces(problem, self.schedule.get())
+        cdef Arrays out
+        arrays = {}
+        out.nodes = <Node*>_add_array(arrays, "nodes", (sizes.nodes, 2), "u8")
+        out.impurity = <double*>_add_array(arrays, "impurity", sizes.nodes, "f8")
+        out.leaf_weights = <double*>_add_array(arrays, "leaf_weights", sizes.leaves, "f8")
+        out.leaf_counts = <int32_t*>_add_array(arrays, "leaf_counts", sizes.leaves, "i4")
+        out.leaf_classes = <int32_t*>_add_array(arrays, "leaf_classes", sizes.shares, "i4")
+        out.leaf_shares = <double*>_add_array(arrays, "leaf_shares", sizes.shares, "f8")
+        out.branch_levels = out.split_counts = out.term_columns = NULL
+        out.terms = NULL
+        if self.has_multiway:
+            out.branch_levels = <int32_t*>_add_array(arrays, "branch_levels", sizes.nodes, "i4")
+        if problem.is_fractional:
+            n_splits = sizes.nodes - sizes.leaves
+            out.split_counts = <int32_t*>_add_array(arrays, "split_counts", n_splits, "i4")
+        if sizes.obliques:
+            shape = (sizes.obliques, problem.n_terms)
+            out.term_columns = <int32_t*>_add_array(arrays, "term_columns", shape, "i4")
+            out.terms = <Term*>_add_array(arrays, "terms", (*shape, 3), "f8")
+        with nogil:
+            join_pieces(problem, self.schedule.get(), ldexp(1, -self.weight_shift), &out)
         self.schedule.reset()
         return arrays
 
-    cdef int join(
-        self, uint64_t[:, ::1] words, double[::1] impurity, double[::1] leaf_weights,
-        int32_t[::1] leaf_counts, int32_t[::1] leaf_classes, double[::1] leaf_shares,
-    ) except -1:
-        """Lay the pieces end to end in preorder."""
-        cdef Node* nodes = <Node*>&words[0, 0]
-        cdef vector[pair[TaskPointer, int64_t]] stack  # with its parent, if it is a right child
-        cdef int64_t parent, node = 0, leaf = 0, n_shares = 0
-        cdef double weight_unit = ldexp(1, -self.weight_shift)
-        cdef Task* task
-        cdef Record record
-        cdef Share share
-        with nogil:
-            stack.push_back(pair[TaskPointer, int64_t](&self.schedule.get().tasks.front(), -1))
-            while not stack.empty():
-                task, parent = stack.back().first, stack.back().second
-                stack.pop_back()
-                if parent >= 0:
-                    nodes[parent].right = node - parent
-                if task.left:
-                    stack.push_back(pair[TaskPointer, int64_t](task.right, node))
-                    stack.push_back(pair[TaskPointer, int64_t](task.left, -1))
-                for record in task.piece.records:
-                    if n_shares and not record.node.right and record.node.payload.pair.second:
-                        record.node.payload.pair.first += n_shares
-                    nodes[node], impurity[node] = record.node, record.impurity
-                    leaf_weights[leaf] = record.weight * weight_unit
-                    leaf_counts[leaf] = record.count
-                    node += 1
-                    leaf += not record.node.right
-                for share in task.piece.shares:
-                    leaf_classes[n_shares], leaf_shares[n_shares] = share.label, share.share
-                    n_shares += 1
-        return 0
+
+cdef void* _add_array(dict arrays, str name, shape, str dtype) except? NULL:
+    cdef Py_buffer view
+    arrays[name] = np.empty(shape, dtype)
+    PyObject_GetBuffer(arrays[name], &view, PyBUF_WRITABLE)
+    cdef void* data = view.buf
+    PyBuffer_Release(&view)
+    return data

@@ -1,19 +1,25 @@
 """The layout of a tree, shared by the kernels that grow, walk and summarise one.
 
-Nodes lie in preorder: a split's left child is the next node and its right child is `right` nodes
-further on, so a subtree is one range of nodes and can be moved as it is. NumPy sees the same 16
-bytes as the dtype NODE in `fastml.tree._structure`.
+Nodes lie in preorder: a split's first child is the next node and its last child is `right` nodes
+further on, so a subtree is one range of nodes and can be moved as it is. Only a MULTIWAY split has
+children between those two.
 """
 
-from libc.stdint cimport int32_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
-cdef enum:  # the low bits of Node.test
+cpdef enum:  # the low bits of Node.test
     GAPS_LEFT = 1  # a missing value goes left
     THRESHOLD = 0  # left if the value is at most payload.number
     SUBSET = 2  # left if bit `code` of payload.levels is set
     REORDERED = 4  # left if the level's rank in the tree's level_ranks is at most payload.number
-    KIND_MASK = 6
-    COLUMN_SHIFT = 3
+    MULTIWAY = 6  # to the child whose branch level is the code; a gap to child payload.pair.first
+    OBLIQUE = 8  # left if `project` is at most payload.number; the column counts the tree's terms
+    KIND_MASK = 14
+    COLUMN_SHIFT = 4
+
+# A MULTIWAY split's children are in order of their levels. Gaps may have a level, after the last.
+cpdef enum:
+    UNMET = -1  # the branch level of the leaf that takes every level with no rows in the split
 
 cdef struct Pair:
     int32_t first, second
@@ -29,3 +35,18 @@ cdef struct Node:
     Payload payload
     int32_t right  # 0 at a leaf
     uint32_t test  # column << COLUMN_SHIFT | kind | GAPS_LEFT; 0 at a leaf
+
+cdef struct Term:  # one column's part in an OBLIQUE split, with its mean and deviation in the node
+    double weight, centre, spread
+
+
+cdef inline double project(
+    const double* row, const int32_t* columns, const Term* terms, int64_t n_terms
+) noexcept nogil:
+    """A row's place along an OBLIQUE split's direction. A gap counts as its column's mean."""
+    cdef double total = 0, offset
+    cdef int64_t i
+    for i in range(n_terms):
+        offset = row[columns[i]] - terms[i].centre
+        total += terms[i].weight * (offset if offset == offset else 0)
+    return total

@@ -20,9 +20,9 @@ from fastml.ensemble._bootstrap import Draw, Drawer, Sampling, count_draws, dige
 from fastml.ensemble._out_of_bag import call_metric, predict_out_of_bag
 from fastml.ensemble._quantiles import list_leaf_targets
 from fastml.tree._base import Examples, TreeModel
-from fastml.tree._classes import DecisionTree
 from fastml.tree._descent import Descent
 from fastml.tree._growing import Training, growing_cost
+from fastml.tree._single import DecisionTree
 from fastml.tree._structure import Floats, Tree
 
 MAX_TREES = 10**6

@@ -15,7 +15,8 @@ from fastml._core.weights import Weights, class_weights
 from fastml.ensemble._bagged_trees import Forest
 from fastml.ensemble._quantiles import QuantileFinder
 from fastml.tree._base import ClassifyingTrees, RegressingTrees
-from fastml.tree._classes import DecisionTree, DecisionTreeClassifier, DecisionTreeRegressor
+from fastml.tree._classes import DecisionTreeClassifier, DecisionTreeRegressor
+from fastml.tree._single import DecisionTree
 from fastml.tree._structure import Floats
 
 

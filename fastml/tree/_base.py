@@ -23,8 +23,10 @@ from fastml._core.parameters import (
 from fastml._core.random import RandomState
 from fastml._core.schema import Schema
 from fastml._core.table import Table, read_table
-from fastml._core.targets import encode_labels, read_targets
-from fastml._core.weights import Weights, class_weights, read_weights
+from fastml._core.targets import encode_column, encode_labels, read_targets
+from fastml._core.values import quote
+from fastml._core.vectors import read_finite_numbers, read_vector
+from fastml._core.weights import Weights, class_weights, counts_rows, read_weights
 from fastml.tree._descent import Descent
 from fastml.tree._growing import Settings
 from fastml.tree._structure import Floats, Tree
@@ -70,6 +72,14 @@ class Examples:
     @property
     def n_present(self) -> int:
         return self.table.n_rows if self.weights is None else int(np.count_nonzero(self.weights))
+
+    @property
+    def n_cases(self) -> float:
+        """The number of observations: a whole weight repeats its row, and any other stresses it."""
+        counts, weights = self.sample_weights, self.weights
+        if counts is None or weights is None or not counts_rows(counts):
+            return self.n_present
+        return float(counts.sum(where=weights > 0))
 
 
 class TreeModel(Estimator):
@@ -132,6 +142,12 @@ class TreeModel(Estimator):
         """Return the targets as the grower takes them, and the weights with any class weights."""
         raise NotImplementedError
 
+    def _read_validation_targets(
+        self, y: ArrayLike, n_rows: int, examples: Examples
+    ) -> tuple[NDArray[Any], Weights]:
+        """Return `y_val` as the grower would take it, and its rows' class weights."""
+        raise NotImplementedError
+
     def _output(self, means: Floats, method: str) -> NDArray[Any]:
         """Return what `method` makes of the trees' mean values."""
         raise NotImplementedError
@@ -173,6 +189,7 @@ class TreeModel(Estimator):
             min_impurity_decrease=self.min_impurity_decrease,
             ccp_alpha=self.ccp_alpha,
             ties_by_seed=ties_by_seed,
+            n_cases=examples.n_cases,
         )
 
     def _count_features(self, n_columns: int) -> int:
@@ -246,6 +263,19 @@ class ClassifyingTrees(TreeModel, Classifier):
         with np.errstate(over="ignore"):
             return codes, read_weights(factors[codes] * (1 if weights is None else weights), n_rows)
 
+    def _read_validation_targets(
+        self, y: ArrayLike, n_rows: int, examples: Examples
+    ) -> tuple[NDArray[Any], Weights]:
+        labels, positions = encode_column(read_vector(y, n_rows, "y_val"), "y_val")
+        code_of = {label: code for code, label in enumerate(self.classes_.tolist())}
+        codes = np.array([code_of.get(label, -1) for label in labels.tolist()])[positions]
+        if codes.max() < 0:
+            raise ValueError(f"y_val has none of the classes of y, such as {quote(self.classes_)}.")
+        factors = class_weights(
+            self.class_weight, self.classes_, examples.targets, examples.sample_weights
+        )
+        return codes, np.ones(n_rows) if factors is None else np.append(factors, 1)[codes]
+
 
 class RegressingTrees(TreeModel, Regressor):
     """Trees whose leaves hold a mean target."""
@@ -264,6 +294,11 @@ class RegressingTrees(TreeModel, Regressor):
         self, y: ArrayLike, weights: Weights | None, n_rows: int
     ) -> tuple[NDArray[Any], Weights | None]:
         return read_targets(y, n_rows), weights
+
+    def _read_validation_targets(
+        self, y: ArrayLike, n_rows: int, examples: Examples
+    ) -> tuple[NDArray[Any], Weights]:
+        return read_finite_numbers(y, n_rows, "y_val"), np.ones(n_rows)
 
 
 def is_count(value: object) -> bool:

@@ -11,9 +11,9 @@ from typing import Any, TextIO
 import numpy as np
 
 from fastml._core.parameters import Boolean, Choice, Instance, Integer, Satisfies
-from fastml.tree._classes import DecisionTree
 from fastml.tree._names import check_export, column_namer, name_classes
 from fastml.tree._outline import Outline, Stop, rounded, visible
+from fastml.tree._single import DecisionTree
 from fastml.tree._structure import Floats
 
 _SWITCHES = (
@@ -64,11 +64,12 @@ def export_graphviz(
 ) -> str | None:
     """Describe a fitted tree to Graphviz, which draws it: `dot -Tpng tree.dot -o tree.png`.
 
-    A row takes a split's first arrow if it meets the condition in the box.
+    A row takes a two-way split's first arrow if it meets the condition in the box. The arrows of a
+    multiway split are labelled with their levels.
 
     Parameters
     ----------
-    decision_tree : DecisionTreeClassifier or DecisionTreeRegressor
+    decision_tree : any of fastml's single trees
     out_file : path or open text file, optional
         Where to write. Without it, the text is returned.
     max_depth : int or None, default=None
@@ -126,6 +127,8 @@ class _Drawing:
 
     def __init__(self, model: DecisionTree, options: dict[str, Any]) -> None:
         self._tree, self._criterion, self._options = model.tree_, model.criterion, options
+        if self._criterion == "gain_ratio":
+            self._criterion = "entropy"
         self._is_html = options["special_characters"]
         subscript = "<SUB>{}</SUB>" if self._is_html else "[{}]"
         given = options["class_names"]
@@ -146,6 +149,7 @@ class _Drawing:
     def lines(self) -> Iterator[str]:
         options, ranks = self._options, defaultdict[int | None, list[str]](list)
         colours = self._colours() if options["filled"] else None
+        captions: dict[int, str] = {}
         yield from self._preamble()
         for stop in self._outline:
             is_shown = options["max_depth"] is None or stop.depth <= options["max_depth"]
@@ -154,8 +158,8 @@ class _Drawing:
                 box += f', fillcolor="{_hex(colours[stop.node]) if is_shown else _CUT_OFF_COLOUR}"'
             yield f"{stop.node} [label={box}] ;"
             if stop.depth:
-                caption = self._caption(stop.node == 1) if stop.depth == 1 else ""
-                yield f"{stop.parent} -> {stop.node}{caption} ;"
+                yield f"{stop.parent} -> {stop.node}{captions.pop(stop.node, '')} ;"
+            captions |= self._captions(stop)
             ranks[stop.depth if stop.branches else None].append(str(stop.node))
         if options["leaves_parallel"]:
             for depth in sorted(ranks, key=lambda depth: depth is None):
@@ -175,13 +179,24 @@ class _Drawing:
         if options["rotate"]:
             yield "rankdir=LR ;"
 
+    def _captions(self, stop: Stop) -> dict[int, str]:
+        """Return the attributes of the arrows from a node, for those that have any."""
+        if stop.is_multiway:
+            return {
+                child: f" [label={self._quoted([self._escape(condition.answer)])}]"
+                for child, condition in stop.branches.items()
+            }
+        return {} if stop.depth else {child: self._caption(child == 1) for child in stop.branches}
+
     def _caption(self, is_first: bool) -> str:
         angle = 45 if is_first != self._options["rotate"] else -45
         return f' [labeldistance=2.5, labelangle={angle}, headlabel="{is_first}"]'
 
     def _label(self, stop: Stop) -> str:
         is_titled = {"all": True, "root": not stop.depth, "none": False}[self._options["label"]]
-        rows = [title + text if is_titled else text for title, text in self._facts(stop)]
+        return self._quoted([title * is_titled + text for title, text in self._facts(stop)])
+
+    def _quoted(self, rows: list[str]) -> str:
         return f"<{'<br/>'.join(rows)}>" if self._is_html else '"' + r"\n".join(rows) + '"'
 
     def _facts(self, stop: Stop) -> Iterator[tuple[str, str]]:
@@ -189,7 +204,9 @@ class _Drawing:
         tree, node, options = self._tree, stop.node, self._options
         if options["node_ids"]:
             yield "node ", f"&#35;{node}" if self._is_html else f"#{node}"
-        if stop.branches:
+        if stop.branches and stop.is_multiway:
+            yield "", stop.branches[node + 1].subject
+        elif stop.branches:
             subject, relation, value = stop.branches[node + 1]
             relation = relation.replace("<=", "&le;") if self._is_html else relation
             yield "", f"{subject} {relation} {self._escape(value)}"

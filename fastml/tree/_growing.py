@@ -12,14 +12,14 @@ from fastml._core.memory import require_memory
 from fastml._core.ranks import SECONDS_A_CELL, rank_table
 from fastml._core.table import Table
 from fastml._core.threads import Job
-from fastml._core.weights import Weights
+from fastml._core.weights import Weights, counts_rows
 from fastml._kernels.grow import Grower, thread_bytes
-from fastml.tree._layout import REORDERED
+from fastml._kernels.nodes import REORDERED
 from fastml.tree._levels import level_starts, rank_levels, split_kinds
 from fastml.tree._pruning import prune
 from fastml.tree._structure import Tree
 
-# Rows, nodes and ranks are 32-bit integers, and a node keeps three bits of its column's for flags.
+# Rows, nodes and ranks are 32-bit integers, and a node keeps four bits of its column's for flags.
 MAX_ROWS = 2**30
 MAX_COLUMNS = 2**28
 # Squares of targets, and sums of those, must be finite.
@@ -44,6 +44,21 @@ class Settings:
     min_impurity_decrease: float
     ccp_alpha: float
     ties_by_seed: bool
+    n_cases: float  # the observations that the total weight stands for
+    is_multiway: bool = False
+    is_fractional: bool = False
+    is_oblique: bool = False
+    # C4.5's rules: limits on leaves count weight, and bind only two branches; a split must gain
+    # something, after a charge for its threshold.
+    follows_quinlan: bool = False
+    rates_columns: bool = False  # for `Training.rate_columns`
+
+    def needs_dense(self, table: Table) -> bool:
+        """Whether a sparse table's columns must be compared in a way that only dense ones are."""
+        shares_gaps = self.is_fractional and bool(np.isnan(table.data.data).any())
+        return (
+            shares_gaps or self.is_oblique or self.rates_columns or self.criterion == "gain_ratio"
+        )
 
 
 def growing_cost(table: Table, settings: Settings, n_trees: int = 1) -> float:
@@ -51,6 +66,8 @@ def growing_cost(table: Table, settings: Settings, n_trees: int = 1) -> float:
     n_cells = table.data.nnz if table.is_sparse else table.n_rows * table.n_columns
     searched = n_cells if table.is_sparse else table.n_rows * (settings.max_features + 4)
     depth = min(settings.max_depth or math.inf, 1.5 * math.log2(2 * table.n_rows))
+    if settings.is_oblique or settings.is_fractional or settings.criterion == "gain_ratio":
+        searched *= 3
     return float(n_cells * SECONDS_A_CELL + n_trees * searched * depth * _SECONDS_A_VISIT)
 
 
@@ -65,9 +82,13 @@ class Training:
     ) -> None:
         _require_within_limits(table, targets, n_classes)
         n_cells = table.n_rows * table.n_columns
-        if table.is_sparse and n_cells <= _CELLS_A_STORED_VALUE * table.data.nnz:
-            require_memory(n_cells * (table.data.dtype.itemsize + 4), "ranking this table")
+        if table.is_sparse and (
+            n_cells <= _CELLS_A_STORED_VALUE * table.data.nnz or settings.needs_dense(table)
+        ):
+            require_memory(n_cells * (table.data.dtype.itemsize + 4), "a dense copy of X")
             table = Table(table.schema, table.data.toarray(), table.n_rows)
+        if settings.is_oblique:
+            table = _as_matrix(table)
         require_memory(
             4 * (table.data.nnz if table.is_sparse else n_cells)
             + job.n_threads * thread_bytes(table.n_rows, n_classes),
@@ -76,7 +97,10 @@ class Training:
         )
         self._table, self._targets, self._n_classes = table, targets, n_classes
         self._settings, self._job = settings, job
-        self._kinds, self._level_starts = split_kinds(table.schema), level_starts(table.schema)
+        self._kinds = split_kinds(table.schema, settings.is_multiway)
+        self._level_starts = level_starts(table.schema, self._kinds)
+        flags = {"is_multiway": settings.is_multiway, "is_fractional": settings.is_fractional}
+        self._flags = {name: True for name, is_set in flags.items() if is_set}
         self._reordered = np.flatnonzero(self._kinds == REORDERED).tolist()
         self._ranks = rank_table(table, job)
         self._idle_growers: list[Grower] = []
@@ -119,6 +143,13 @@ class Training:
     def _shared_grower(self) -> Grower:
         return self._new_grower(self._job.n_threads)
 
+    def rate_columns(self, weights: Weights | None) -> NDArray[np.float64]:
+        """Return what `Grower.rate_columns` does for the root of a tree."""
+        job, grower = self._job, self._new_grower(1)
+        level_ranks = _joined([self._rank_levels(j, weights, False) for j in self._reordered])
+        grower.start(weights, level_ranks, 0, False, job.stop, job.done)
+        return job.map(Grower.rate_columns, [grower])[0]
+
     def _new_grower(self, n_threads: int) -> Grower:
         return Grower(
             self._table.data,
@@ -129,19 +160,28 @@ class Training:
             self._n_classes,
             self._settings,
             n_threads,
+            (self._table.schema.n_levels == 0).view(np.uint8)
+            if self._settings.is_oblique
+            else None,
         )
 
     def _rank_levels(self, column: int, weights: Weights | None, drawn: bool) -> NDArray[np.int32]:
         n_levels = int(self._table.schema.n_levels[column])
-        is_whole = weights is None or np.array_equal(weights, weights.round().clip(max=2**53))
-        repeats = is_whole and not drawn  # Past 2**53 every float is whole, and none is a count.
+        repeats = not drawn and counts_rows(weights)
         return rank_levels(self._table.column(column), n_levels, self._targets, weights, repeats)
 
     def _finish(self, grower: Grower, level_ranks: NDArray[np.int32]) -> Tree:
         self._job.raise_if_stopped()
-        tree = Tree(self._table.schema, self._n_classes, level_ranks=level_ranks, **grower.finish())
+        parts: dict[str, Any] = grower.finish() | self._flags
+        tree = Tree(self._table.schema, self._n_classes, level_ranks=level_ranks, **parts)
         alpha = self._settings.ccp_alpha
         return prune(tree, alpha, self._job) if alpha else tree
+
+
+def _as_matrix(table: Table) -> Table:
+    require_memory(8 * table.n_cells, "a float64 copy of X")
+    data = np.stack(table.data, 1, dtype=float) if isinstance(table.data, list) else table.data
+    return Table(table.schema, np.ascontiguousarray(data, np.float64), table.n_rows)
 
 
 def _joined(parts: list[NDArray[np.int32]]) -> NDArray[np.int32]:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from fastml._core.column import integer_codes
 from fastml._core.schema import Schema
 from fastml._kernels.grow import MAX_SUBSET_LEVELS
-from fastml.tree._layout import REORDERED, SUBSET, THRESHOLD
+from fastml._kernels.nodes import MULTIWAY, REORDERED, SUBSET, THRESHOLD
 
 Floats = NDArray[np.float64]
 
@@ -23,17 +23,18 @@ _LEAST_RELIABILITY = 0.5
 _POWER_STEPS = 20
 
 
-def split_kinds(schema: Schema) -> NDArray[np.uint8]:
+def split_kinds(schema: Schema, is_multiway: bool) -> NDArray[np.uint8]:
     kinds = np.full(schema.n_columns, THRESHOLD, np.uint8)
     for index, column in schema.special.items():
         if column.is_categorical and not column.ordered:
-            kinds[index] = SUBSET if len(column.levels) <= MAX_SUBSET_LEVELS else REORDERED
+            two_way = SUBSET if len(column.levels) <= MAX_SUBSET_LEVELS else REORDERED
+            kinds[index] = MULTIWAY if is_multiway else two_way
     return kinds
 
 
-def level_starts(schema: Schema) -> NDArray[np.int32]:
+def level_starts(schema: Schema, kinds: NDArray[np.uint8]) -> NDArray[np.int32]:
     """Where each column's part of a tree's `level_ranks` starts, and then where the last ends."""
-    sizes = np.where(split_kinds(schema) == REORDERED, schema.n_levels + 1, 0)
+    sizes = np.where(kinds == REORDERED, schema.n_levels + 1, 0)
     return np.concatenate([[0], sizes]).cumsum(dtype=np.int32)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from fastml._core.errors import InvalidParameterError
 from fastml._core.parameters import Rule
 from fastml.tree._base import ClassifyingTrees
-from fastml.tree._classes import DecisionTree
+from fastml.tree._single import DecisionTree
 
 
 def check_export(function: str, rules: Mapping[str, Rule], arguments: Mapping[str, Any]) -> None:

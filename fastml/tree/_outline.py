@@ -13,11 +13,15 @@ from numpy.typing import NDArray
 
 from fastml._core.column import Column
 from fastml._core.dates import format_days
-from fastml.tree._structure import Tree
+from fastml._kernels.nodes import COLUMN_SHIFT, MULTIWAY
+from fastml.tree._reach import Reach, columns_with_gaps, walk
+from fastml.tree._structure import COMBINED, Indices, Tree
 
 MOST_LISTED_LEVELS = 8
 # Rounding may move a number by at most this share of its size.
 _MOST_ROUNDING = 0.05
+# It may move an oblique split by about this share of a deviation.
+_TERM_ROUNDING = 1e-4
 _UNITS_A_DAY = {"days": 1, "hours": 24, "minutes": 24 * 60, "seconds": 24 * 60 * 60}
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
 _UNCLEAR_IN_A_LIST = re.compile(r"[,{}]|^[\s']|\s$|^$")
@@ -30,6 +34,11 @@ class Condition(NamedTuple):
     relation: str  # "<=", ">", "=", "in", "not in", "is" or "is not"
     value: str
 
+    @property
+    def answer(self) -> str:
+        """The condition as briefly as it can be put, where the subject is known."""
+        return self.value if self.relation in ("=", "is") else f"{self.relation} {self.value}"
+
 
 class Stop(NamedTuple):
     """A node, as a walk in preorder meets it."""
@@ -37,16 +46,10 @@ class Stop(NamedTuple):
     node: int
     depth: int
     parent: int  # -1 at the root
-    branches: dict[int, Condition]  # by child; empty at a leaf, and below the depth limit
-
-
-class _Reach(NamedTuple):
-    """Which of one column's values can reach a node."""
-
-    levels: NDArray[np.bool_]
-    gaps: bool = True
-    low: int = -1  # the ancestors whose thresholds are nearest on each side
-    high: int = -1
+    branches: dict[int, Condition]  # by child, in order; empty at a leaf, and below the depth limit
+    # If so, a drawing should name the subject at the node and the rest on each branch. Otherwise
+    # there are two branches, and the second's condition is the opposite of the first's.
+    is_multiway: bool
 
 
 class Outline:
@@ -68,61 +71,88 @@ class Outline:
     ) -> None:
         self._tree, self._max_depth = tree, math.inf if max_depth is None else max_depth
         self._name, self._number, self._decimals = name, number, decimals
-        self._mentions_gaps = _columns_with_gaps(tree) | show_missing
+        self._mentions_gaps = columns_with_gaps(tree) | show_missing
+        self._is_multiway = tree.kinds == MULTIWAY
         self._clearances = self._find_clearances()
 
     def __iter__(self) -> Iterator[Stop]:
-        for node, depth, parent, sides in self._walk():
-            branches = {
-                child: self._condition(node, child, sides[child], sides[sibling])
-                for child, sibling in zip(sides, reversed(sides), strict=True)
-            }
-            yield Stop(node, depth, parent, branches)
-
-    def _walk(self) -> Iterator[tuple[int, int, int, dict[int, _Reach]]]:
-        """Yield each node, its depth and parent, and what of its column reaches each child."""
         tree = self._tree
-        reaches: dict[int, _Reach] = {}
-        path: list[tuple[int, int, _Reach, dict[int, _Reach]]] = []
-        pending = [(0, 0)]
-        while pending:
-            node, depth = pending.pop()
-            while len(path) > depth:
-                _, column, reaches[column], _ = path.pop()
-            parent, sides = -1, {}
-            if path:
-                parent, column, _, siblings = path[-1]
-                reaches[column] = siblings[node]
-            if depth <= self._max_depth and (column := int(tree.feature[node])) >= 0:
-                reach = reaches.get(column) or _Reach(np.ones(tree.schema.n_levels[column], bool))
-                sides = _divide(tree, node, reach)
-                path.append((node, column, reach, sides))
-                pending += [(child, depth + 1) for child in reversed(sides)]
-            yield node, depth, parent, sides
+        for node, depth, parent, sides, _ in walk(tree, self._max_depth):
+            if tree.feature[node] == COMBINED:
+                branches = {child: self._combination(node, child == node + 1) for child in sides}
+            else:
+                branches = {child: self._branch(node, child, sides) for child in sides}
+            yield Stop(node, depth, parent, branches, bool(self._is_multiway[node]))
+
+    def rules(self) -> Iterator[tuple[int, list[Condition]]]:
+        """Yield each leaf, with one condition for each column and oblique split on its way."""
+        for node, _, _, sides, reaches in walk(self._tree, self._max_depth):
+            if not sides:
+                yield node, [self._merged(key, reach) for key, reach in reaches.items()]
 
     def _find_clearances(self) -> dict[int, float]:
         """For each threshold, the distance to the nearest on its column above or below it."""
         thresholds, clearances = self._tree.threshold, dict[int, float]()
-        for _, _, _, sides in self._walk():
-            for _, _, low, high in sides.values():
-                if min(low, high) >= 0:
-                    width = float(thresholds[high]) - float(thresholds[low])
-                    for bound in (low, high):
+        for visit in walk(self._tree, self._max_depth):
+            for reach in visit.sides.values():
+                if min(reach.low, reach.high) >= 0:
+                    width = float(thresholds[reach.high]) - float(thresholds[reach.low])
+                    for bound in (reach.low, reach.high):
                         clearances[bound] = min(width, clearances.get(bound, math.inf))
         return clearances
 
-    def _condition(self, node: int, child: int, ours: _Reach, theirs: _Reach) -> Condition:
-        tree, is_left = self._tree, child == node + 1
-        index, threshold = int(tree.feature[node]), float(tree.threshold[node])
-        subject, column = self._name(index), tree.schema.columns[index]
-        if math.isinf(threshold) or (column.is_categorical and not _both_hold_levels(ours, theirs)):
-            return Condition(subject, "is" if ours.gaps else "is not", "missing")
-        if math.isnan(threshold):
-            relation, value = _subset(column.levels[ours.levels], column.levels[theirs.levels])
+    def _branch(self, node: int, child: int, sides: dict[int, Reach]) -> Condition:
+        """Say what parts a branch from its siblings."""
+        index, ours = int(self._tree.feature[node]), sides[child]
+        if self._is_multiway[node]:
+            return self._condition(index, ours, None, MOST_LISTED_LEVELS)
+        (theirs,) = (reach for sibling, reach in sides.items() if sibling != child)
+        if not theirs.has_values:
+            return Condition(self._name(index), "is not", "missing")
+        own_bound = ours._replace(low=-1) if child == node + 1 else ours._replace(high=-1)
+        return self._condition(index, own_bound, theirs.levels, MOST_LISTED_LEVELS)
+
+    def _merged(self, key: int, reach: Reach) -> Condition:
+        if key < 0:
+            return self._combination(~key, reach.high >= 0)
+        return self._condition(key, reach, None, None)
+
+    def _condition(
+        self, index: int, reach: Reach, others: Indices | None, most_listed: int | None
+    ) -> Condition:
+        """Describe a column's reach, as against the levels `others`, or all the rest."""
+        subject, column = self._name(index), self._tree.schema.columns[index]
+        if not reach.has_values:
+            return Condition(subject, "is", "missing")
+        if reach.high >= 0:
+            relation, value = "<=", self._limit(column, reach.high)
+            if reach.low >= 0:
+                subject = f"{self._limit(column, reach.low)} < {subject}"
+        elif reach.low >= 0:
+            relation, value = ">", self._limit(column, reach.low)
+        elif len(reach.levels) == len(column.levels) != 1:
+            return Condition(subject, "is not", "missing")
         else:
-            relation, value = "<=" if is_left else ">", self._limit(column, node)
-        gaps = " or missing" if ours.gaps and self._mentions_gaps[index] else ""
+            relation, value = _subset(column.levels, reach.levels, others, most_listed)
+        gaps = " or missing" if reach.gaps and self._mentions_gaps[index] else ""
         return Condition(subject, relation, value + gaps)
+
+    def _combination(self, node: int, is_left: bool) -> Condition:
+        """Describe an oblique split, in the units of the column that counts most in it."""
+        tree = self._tree
+        index = tree.nodes["test"][node] >> COLUMN_SHIFT
+        terms = tree.terms[index].tolist()
+        unit, _, spread = max(terms, key=lambda term: round(term[0] * term[2], 5))
+        subject, limit = "", float(tree.nodes["number"][node]) / unit
+        for column, (weight, centre, _) in zip(tree.term_columns[index], terms, strict=True):
+            if weight:
+                size = rounded(abs(weight / unit), self._decimals, _TERM_ROUNDING * weight / unit)
+                factor = "" if size == 1 else f"{self._number(size)} * "
+                subject += f" {'-' if weight < 0 else '+'} {factor}{self._name(column)}"
+                limit += math.copysign(size, weight) * centre
+        limit = rounded(limit, self._decimals, _TERM_ROUNDING * spread)
+        subject = subject[3:] if subject[1] == "+" else f"-{subject[3:]}"
+        return Condition(subject, "<=" if is_left else ">", self._number(limit))
 
     def _limit(self, column: Column, node: int) -> str:
         threshold, clearance = float(self._tree.threshold[node]), self._clearances.get(node)
@@ -149,40 +179,19 @@ def visible(text: str) -> str:
     return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
-def _divide(tree: Tree, node: int, reach: _Reach) -> dict[int, _Reach]:
-    goes_left = tree.left_levels(node) if len(reach.levels) else reach.levels
-    gaps_left = bool(tree.missing_go_to_left[node])
-    low, high = (node, node) if math.isfinite(tree.threshold[node]) else (reach.low, reach.high)
-    left = _Reach(reach.levels & goes_left, reach.gaps and gaps_left, reach.low, high)
-    right = _Reach(reach.levels & ~goes_left, reach.gaps and not gaps_left, low, reach.high)
-    return {node + 1: left, int(tree.children_right[node]): right}
-
-
-def _both_hold_levels(one: _Reach, other: _Reach) -> bool:
-    return bool(one.levels.any() and other.levels.any())
-
-
-def _columns_with_gaps(tree: Tree) -> NDArray[np.bool_]:
-    """Mark the columns whose gaps ever go another way than untrained ones would.
-
-    Those join the heavier child, or the right one of two equals.
-    """
-    splits, weights = np.flatnonzero(~tree.is_leaf), tree.weighted_n_node_samples
-    left, right = weights[splits + 1], weights[tree.children_right[splits]]
-    learned = np.where(tree.missing_go_to_left[splits], left <= right, left > right)
-    learned |= np.isinf(tree.threshold[splits])
-    return np.bincount(tree.feature[splits[learned]], minlength=tree.n_features) > 0
-
-
-def _subset(ours: NDArray[Any], theirs: NDArray[Any]) -> tuple[str, str]:
+def _subset(
+    levels: NDArray[Any], ours: Indices, others: Indices | None, most_listed: int | None
+) -> tuple[str, str]:
     if len(ours) == 1:
-        return "=", _level(ours[0])
-    relation, levels = "in", ours
-    if len(ours) > max(MOST_LISTED_LEVELS, len(theirs)):
-        relation, levels = "not in", theirs
-    listed = [_level(level) for level in levels[:MOST_LISTED_LEVELS]]
-    if len(levels) > len(listed):
-        listed.append(f"... {len(levels) - len(listed)} more")
+        return "=", _level(levels[ours[0]])
+    relation, codes = "in", ours
+    n_others = len(levels) - len(ours) if others is None else len(others)
+    if len(ours) > max(MOST_LISTED_LEVELS, n_others):
+        relation = "not in"
+        codes = np.delete(np.arange(len(levels)), ours) if others is None else others
+    listed = [_level(level) for level in levels[codes[:most_listed]]]
+    if len(codes) > len(listed):
+        listed.append(f"... {len(codes) - len(listed)} more")
     return relation, "{" + ", ".join(listed) + "}"
 
 

@@ -1,4 +1,4 @@
-"""Cost-complexity pruning."""
+"""Cost-complexity pruning, and the cutting that every kind of pruning ends in."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastml._core.threads import Job
+from fastml._kernels.nodes import COLUMN_SHIFT, NODE, OBLIQUE
 from fastml._kernels.subtrees import cut_weakest_links
-from fastml.tree._layout import NODE
 from fastml.tree._structure import Floats, Tree
 
 
@@ -78,14 +78,25 @@ def cut(tree: Tree, cuts: NDArray[np.int64]) -> Tree:
         nodes["second"][is_leaf] = lengths
     else:
         nodes["number"][is_leaf] = values[:, 0]
+    counts, extras = tree.node_counts(), tree.extras()
+    if len(tree.branch_levels):
+        extras["branch_levels"] = tree.branch_levels[kept]
+    if len(tree.split_counts):
+        extras["split_counts"] = counts[kept[~is_leaf]].astype(np.int32)
+    if len(tree.terms):
+        is_oblique = (tree.kinds[kept] == OBLIQUE) & ~is_leaf
+        used = nodes["test"][is_oblique] >> COLUMN_SHIFT
+        extras |= {"term_columns": tree.term_columns[used], "terms": tree.terms[used]}
+        nodes["test"][is_oblique] = np.arange(len(used)) << COLUMN_SHIFT | OBLIQUE
     return Tree(
         tree.schema,
         tree.class_count,
         nodes=words,
         impurity=tree.impurity[kept],
         leaf_weights=tree.sum_leaves(tree.leaf_weights)[leaves],
-        leaf_counts=tree.sum_leaves(tree.leaf_counts)[leaves].astype(np.int32),
+        leaf_counts=counts[leaves].astype(np.int32),
         leaf_classes=classes,
         leaf_shares=shares,
         level_ranks=tree.level_ranks,
+        **extras,
     )

@@ -8,32 +8,37 @@ from numpy.typing import NDArray
 
 from fastml._core.memory import require_memory
 from fastml._core.schema import Schema
-from fastml._kernels.subtrees import find_depths, find_paths, sum_up
-from fastml.tree._checks import check_arrays
-from fastml.tree._descent import Descent
-from fastml.tree._layout import (
+from fastml._kernels.nodes import (
     COLUMN_SHIFT,
     GAPS_LEFT,
     KIND_MASK,
+    MULTIWAY,
     NODE,
+    OBLIQUE,
     REORDERED,
     SUBSET,
     THRESHOLD,
 )
-from fastml.tree._levels import level_starts
+from fastml._kernels.subtrees import find_depths, find_ends, find_parents, find_paths, sum_up
+from fastml.tree._checks import check_arrays
+from fastml.tree._descent import Descent
+from fastml.tree._levels import level_starts, split_kinds
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
 
 LEAF = -1
 UNDEFINED = -2
+COMBINED = -3
 
 _NODE_FIELDS = ("payload", "right", "test")
 _ARRAYS = ("impurity", "leaf_weights", "leaf_counts", "leaf_classes", "leaf_shares", "level_ranks")
+# Only the trees that differ from the class's own values store these.
+_EXTRAS = ("is_multiway", "is_fractional", "branch_levels", "split_counts", "term_columns", "terms")
 
 
 class Tree:
-    """The nodes of a tree, in preorder: the root is node 0, and a left child follows its parent.
+    """The nodes of a tree, in preorder: the root is node 0, and a first child follows its parent.
 
     Only what cannot be derived is stored: 24 bytes a node and 12 more a leaf. The arrays that
     scikit-learn's `tree_` has are worked out when first asked for; changing them changes nothing.
@@ -42,19 +47,32 @@ class Tree:
     ----------
     node_count, n_leaves, max_depth : int
     children_left, children_right : ndarray
-        -1 at a leaf.
+        -1 at a leaf. For a multiway split, the first and last of its `children`.
     feature, threshold : ndarray
         A row goes left if its value is at most the threshold. Both are -2 at a leaf. A threshold is
         infinite where gaps are split from all values, and NaN for an unordered category: see
         `left_levels`. An ordered category's counts levels, and a date's days since 1970.
+        The feature of an oblique split is -3: see `coefficients`.
+    branch_levels : ndarray
+        In a tree with multiway splits, the code of the level that leads to each of their children:
+        the number of levels for gaps, and -1 for all the levels that had no rows in the split.
     missing_go_to_left : ndarray
-        Where gaps and unseen categories go.
+        Where gaps and unseen categories go at a two-way split, unless they take both branches.
     impurity, n_node_samples, weighted_n_node_samples : ndarray
     value : ndarray of shape (node_count, 1, n_classes or 1)
         Each node's class shares, or its mean target.
     """
 
     n_outputs = 1
+
+    is_multiway = False
+    is_fractional = False
+    branch_levels: NDArray[np.int32] = np.empty(0, np.int32)
+    # The rows that reach each split. Where gaps were shared, those of its leaves add up to more.
+    split_counts: NDArray[np.int32] = np.empty(0, np.int32)
+    # For each oblique split and each of its terms: the column; its weight, mean and deviation.
+    term_columns: NDArray[np.int32] = np.empty((0, 0), np.int32)
+    terms: Floats = np.empty((0, 0, 3))
 
     def __init__(
         self,
@@ -68,15 +86,17 @@ class Tree:
         leaf_classes: NDArray[np.int32],
         leaf_shares: Floats,
         level_ranks: NDArray[np.int32],
+        **extras: Any,
     ) -> None:
         self.schema, self.class_count = schema, class_count
         self.words, self.impurity, self.level_ranks = nodes, impurity, level_ranks
         self.leaf_weights, self.leaf_counts = leaf_weights, leaf_counts
         self.leaf_classes, self.leaf_shares = leaf_classes, leaf_shares
+        vars(self).update(extras)
 
     def __getstate__(self) -> dict[str, Any]:
         state = {name: getattr(self, name) for name in ("schema", "class_count", *_ARRAYS)}
-        return state | {field: self.nodes[field].copy() for field in _NODE_FIELDS}
+        return state | self.extras() | {field: self.nodes[field].copy() for field in _NODE_FIELDS}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.schema, self.class_count = state["schema"], state["class_count"]
@@ -87,7 +107,14 @@ class Tree:
             self.nodes[field] = state[field]
         for name in _ARRAYS:
             setattr(self, name, np.ascontiguousarray(state[name]))
+        for name in state.keys() & _EXTRAS:
+            value = state[name]
+            setattr(self, name, value.copy() if isinstance(value, np.ndarray) else value)
         check_arrays(self)
+
+    def extras(self) -> dict[str, Any]:
+        """Return what the tree stores beyond what every tree does."""
+        return {name: vars(self)[name] for name in _EXTRAS if name in vars(self)}
 
     @property
     def nodes(self) -> NDArray[np.void]:
@@ -117,6 +144,15 @@ class Tree:
     def is_leaf(self) -> NDArray[np.bool_]:
         return np.asarray(self.nodes["right"] == 0)
 
+    @property
+    def kinds(self) -> NDArray[np.uint32]:
+        """The kind of each node's split; that of a leaf is `THRESHOLD`."""
+        return np.asarray(self.nodes["test"] & KIND_MASK)
+
+    @property
+    def column_kinds(self) -> NDArray[np.uint8]:
+        return split_kinds(self.schema, self.is_multiway)
+
     capacity = node_count
 
     @cached_property
@@ -133,12 +169,16 @@ class Tree:
 
     @cached_property
     def feature(self) -> Indices:
-        return np.where(self.is_leaf, UNDEFINED, self.nodes["test"].astype(np.intp) >> COLUMN_SHIFT)
+        columns = self.nodes["test"].astype(np.intp) >> COLUMN_SHIFT
+        return np.select([self.is_leaf, self.kinds == OBLIQUE], [UNDEFINED, COMBINED], columns)
 
     @cached_property
     def threshold(self) -> Floats:
-        is_number = self.nodes["test"] & KIND_MASK == THRESHOLD
-        return np.where(self.is_leaf, UNDEFINED, np.where(is_number, self.nodes["number"], np.nan))
+        kinds, numbers = self.kinds, self.nodes["number"]
+        thresholds = np.select([self.is_leaf, kinds == THRESHOLD], [UNDEFINED, numbers], np.nan)
+        offsets = (self.terms[..., 0] * self.terms[..., 1]).sum(axis=1)
+        thresholds[kinds == OBLIQUE] = numbers[kinds == OBLIQUE] + offsets
+        return thresholds
 
     @cached_property
     def missing_go_to_left(self) -> NDArray[np.uint8]:
@@ -146,7 +186,7 @@ class Tree:
 
     @cached_property
     def n_node_samples(self) -> Indices:
-        return self.sum_leaves(self.leaf_counts).astype(np.intp)
+        return self.node_counts()
 
     @cached_property
     def weighted_n_node_samples(self) -> Floats:
@@ -156,28 +196,62 @@ class Tree:
     def value(self) -> Floats:
         return self.node_values()[:, None, :]
 
+    def children(self, node: int) -> list[int]:
+        """Return a node's children, in order."""
+        children, child = [], node + 1
+        while child < self._ends[node]:
+            children.append(child)
+            child = int(self._ends[child])
+        return children
+
+    def gap_child(self, node: int) -> int:
+        """Return the child that a gap follows; in a fractional tree, only in `apply`."""
+        record = self.nodes[node]
+        if record["test"] & KIND_MASK == MULTIWAY:
+            return self.children(node)[int(record["first"])]
+        return node + (1 if record["test"] & GAPS_LEFT else int(record["right"]))
+
+    def coefficients(self, node: int) -> Floats:
+        """For an oblique split: a row goes left if `row @ coefficients <= threshold`."""
+        if self.feature[node] != COMBINED:
+            raise ValueError(f"Node {node} is not an oblique split.")
+        index = self.nodes["test"][node] >> COLUMN_SHIFT
+        weights = self.terms[index, :, 0]
+        return np.bincount(self.term_columns[index], weights, self.n_features).astype(np.float64)
+
     def left_levels(self, node: int) -> NDArray[np.bool_]:
-        """For a split on a category: whether each of the column's levels goes left."""
+        """For a two-way split on a category: whether each of the column's levels goes left."""
         record = self.nodes[node]
         column = record["test"] >> COLUMN_SHIFT
         codes = np.arange(self.schema.n_levels[column])
         if record["test"] & KIND_MASK == SUBSET:
             return np.asarray(record["levels"] >> codes.astype(np.uint64) & 1 == 1)
         if record["test"] & KIND_MASK == REORDERED:
-            codes = self.level_ranks[level_starts(self.schema)[column] + codes]
+            codes = self.level_ranks[level_starts(self.schema, self.column_kinds)[column] + codes]
         return np.asarray(codes <= record["number"])
 
     def sum_leaves(self, values: NDArray[Any]) -> Floats:
         """Given a number or a row for each leaf, return for each node the sum over its leaves."""
-        sums = np.empty((self.node_count, *values.shape[1:]))
+        sums = np.zeros((self.node_count, *values.shape[1:]))
         sums[self.is_leaf] = values
         sum_up(self.nodes["right"], sums.reshape(self.node_count, -1))
         return sums
 
     def subtree_ends(self) -> Indices:
         """Return for each node the index that follows the last node of its subtree."""
-        n_leaves = self.sum_leaves(np.ones(self.n_leaves)).astype(np.intp)
-        return np.arange(self.node_count) + 2 * n_leaves - 1
+        return find_ends(self.nodes["right"])
+
+    def sum_children(self, values: Floats) -> Floats:
+        """Given a number for each node, return for each the sum over its children."""
+        parents = find_parents(self.nodes["right"])
+        return np.bincount(parents[1:], values[1:], self.node_count).astype(np.float64)
+
+    def node_counts(self) -> Indices:
+        """Return the number of rows that reach each node, whole or in part."""
+        counts = self.sum_leaves(self.leaf_counts).astype(np.intp)
+        if len(self.split_counts):
+            counts[~self.is_leaf] = self.split_counts
+        return counts
 
     def node_values(self) -> Floats:
         """Return each node's class shares, or its mean target, as a row."""
@@ -189,6 +263,9 @@ class Tree:
         weights = self.leaf_weights / self.leaf_weights.max()
         values = self.sum_leaves(leaves * weights[:, None])
         np.divide(values, self.sum_leaves(weights)[:, None], out=values, where=~is_leaf[:, None])
+        if self.class_count:  # Classes that tie must not be parted by the rounding of these sums.
+            highest = values.max(axis=1, keepdims=True)
+            np.copyto(values, highest, where=values > highest * (1 - 1e-13))
         values[is_leaf] = leaves
         return values
 
@@ -203,10 +280,16 @@ class Tree:
 
     def compute_feature_importances(self, normalize: bool = True) -> Floats:
         """Return each column's total drop in risk; if `normalize`, as shares of all of it."""
-        risks, splits = self.risks(), np.flatnonzero(self.nodes["right"])
-        gains = risks[splits] - risks[splits + 1] - risks[splits + self.nodes["right"][splits]]
-        columns = self.nodes["test"][splits] >> COLUMN_SHIFT
-        totals = np.bincount(columns, np.maximum(gains, 0), self.n_features).astype(np.float64)
+        risks, is_oblique = self.risks(), self.kinds == OBLIQUE
+        gains = np.maximum(risks - self.sum_children(risks), 0)
+        is_plain = ~(self.is_leaf | is_oblique)
+        effects = np.abs(self.terms[..., 0] * self.terms[..., 2])
+        shared = gains[is_oblique, None] * effects / effects.sum(axis=1, keepdims=True)
+        totals = np.bincount(
+            np.append(self.nodes["test"][is_plain] >> COLUMN_SHIFT, self.term_columns),
+            np.append(gains[is_plain], shared),
+            self.n_features,
+        ).astype(np.float64)
         return totals / (totals.sum() or 1) if normalize else totals
 
     def predict(self, X: Any) -> Floats:
@@ -230,6 +313,10 @@ class Tree:
         paths = np.empty(starts[-1], np.int64)
         find_paths(self.nodes["right"], leaves, paths)
         return csr_matrix((np.ones_like(paths), paths, starts), (len(leaves), self.node_count))
+
+    @cached_property
+    def _ends(self) -> Indices:
+        return self.subtree_ends()
 
     def _class_shares(self, firsts: NDArray[np.int32], lengths: NDArray[np.int32]) -> Floats:
         require_memory(24 * len(firsts) * self.class_count, "a value for each node and class")

@@ -1,18 +1,19 @@
-"""Write a tree as indented text."""
+"""Write a tree as indented text, or as rules."""
 
+import math
+from functools import partial
 from typing import Any
 
 from fastml._core.parameters import Boolean, Choice, Integer
-from fastml.tree._classes import DecisionTree
 from fastml.tree._names import check_export, column_namer, name_classes
 from fastml.tree._outline import Condition, Outline, rounded, visible
+from fastml.tree._single import DecisionTree
 
-_RULES = {
+_RULES = {"decimals": Integer(0), "show_missing": Boolean()}
+_TEXT_RULES = _RULES | {
     "max_depth": Integer(0) | Choice(None),
     "spacing": Integer(1),
-    "decimals": Integer(0),
     "show_weights": Boolean(),
-    "show_missing": Boolean(),
 }
 
 
@@ -31,7 +32,7 @@ def export_text(
 
     Parameters
     ----------
-    decision_tree : DecisionTreeClassifier or DecisionTreeRegressor
+    decision_tree : any of fastml's single trees
     feature_names, class_names : list of str, optional
         Names to use instead of those seen in `fit`. Classes are in the order of `classes_`.
     max_depth : int or None, default=10
@@ -56,13 +57,10 @@ def export_text(
     |--- light = green
     |   |--- class: go
     """
-    check_export("export_text", _RULES, locals())
+    check_export("export_text", _TEXT_RULES, locals())
     tree, classes = decision_tree.tree_, name_classes(decision_tree, class_names)
     depths, ends = tree.compute_node_depths(), tree.subtree_ends()
-
-    def padded(number: float) -> str:
-        text = f"{number:.{decimals}f}"
-        return text if float(text) == number and abs(number) < 1e16 else repr(number)
+    padded = partial(_padded, decimals)
 
     def listed(numbers: Any) -> str:
         return f"[{', '.join(padded(rounded(number, decimals)) for number in numbers)}]"
@@ -83,7 +81,7 @@ def export_text(
 
     name = column_namer(decision_tree, feature_names, visible, "feature_{}")
     lines, conditions = [], dict[int, Condition]()
-    for node, depth, _, branches in Outline(
+    for node, depth, _, branches, _ in Outline(
         tree, max_depth, name=name, number=padded, decimals=decimals, show_missing=show_missing
     ):
         conditions |= branches
@@ -93,3 +91,60 @@ def export_text(
         if not branches:
             lines.append(line(depth, ending(node)))
     return "".join(lines)
+
+
+def export_rules(
+    decision_tree: DecisionTree,
+    *,
+    feature_names: Any = None,
+    class_names: Any = None,
+    decimals: int = 2,
+    show_missing: bool = False,
+) -> str:
+    """Return a fitted tree as rules: a line for each leaf, with one condition for each column.
+
+    A rule's support is the weight of its training rows, and its confidence the share of that in its
+    class. A regressor's rules give their targets' standard deviation instead.
+
+    Parameters
+    ----------
+    decision_tree, feature_names, class_names, decimals, show_missing
+        As for `export_text`.
+
+    Examples
+    --------
+    >>> from fastml.tree import DecisionTreeClassifier, export_rules
+    >>> tree = DecisionTreeClassifier().fit([[5], [15], [25], [35]], ["no", "yes", "yes", "no"])
+    >>> print(export_rules(tree, feature_names=["age"], decimals=1), end="")
+    if age <= 10.0 then no (support 1, confidence 100.0%)
+    if 10.0 < age <= 30.0 then yes (support 2, confidence 100.0%)
+    if age > 30.0 then no (support 1, confidence 100.0%)
+    """
+    check_export("export_rules", _RULES, locals())
+    tree, classes = decision_tree.tree_, name_classes(decision_tree, class_names)
+    padded = partial(_padded, decimals)
+
+    def conclusion(leaf: int) -> str:
+        value, weight = tree.value[leaf, 0], rounded(tree.weighted_n_node_samples[leaf], decimals)
+        support = f"support {repr(weight).removesuffix('.0')}"
+        if classes:
+            return f"{visible(classes[value.argmax()])} ({support}, confidence {value.max():.1%})"
+        mean, deviation = (rounded(x, decimals) for x in (value[0], math.sqrt(tree.impurity[leaf])))
+        return f"{padded(mean)} ({support}, deviation {padded(deviation)})"
+
+    def premise(conditions: list[Condition]) -> str:
+        clauses = [" ".join(condition) for condition in conditions]
+        if len(clauses) > 1:
+            clauses = [f"({text})" if text.endswith(" or missing") else text for text in clauses]
+        return f"if {' and '.join(clauses)} then" if clauses else "always"
+
+    name = column_namer(decision_tree, feature_names, visible, "feature_{}")
+    outline = Outline(
+        tree, None, name=name, number=padded, decimals=decimals, show_missing=show_missing
+    )
+    return "".join(f"{premise(terms)} {conclusion(leaf)}\n" for leaf, terms in outline.rules())
+
+
+def _padded(decimals: int, number: float) -> str:
+    text = f"{number:.{decimals}f}"
+    return text if float(text) == number and abs(number) < 1e16 else repr(number)

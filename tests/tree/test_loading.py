@@ -5,8 +5,8 @@ import pickle
 import numpy as np
 import pytest
 
-from fastml.tree import DecisionTreeClassifier
-from fastml.tree._layout import COLUMN_SHIFT, KIND_MASK
+from fastml._kernels.nodes import COLUMN_SHIFT, KIND_MASK, MULTIWAY, OBLIQUE
+from fastml.tree import DecisionTreeClassifier, ID3Classifier, ObliqueTreeClassifier
 from fastml.tree._structure import Tree
 from tests.contracts.support import assert_passes_in_fork
 from tests.tree_samples import generator
@@ -23,6 +23,17 @@ def model(X):
     """It has splits of every kind, and both pure and mixed leaves."""
     y = generator("labels").integers(0, 3, len(X))
     return DecisionTreeClassifier(categorical_features=[1, 2], max_depth=7).fit(X, y)
+
+
+@pytest.fixture
+def models(model, X):
+    y, with_gaps = generator("labels").integers(0, 3, len(X)), X.copy()
+    with_gaps[::11, 1] = with_gaps[::13, 2] = np.nan
+    return {
+        "two-way": model,
+        "multiway": ID3Classifier(categorical_features=[1, 2], max_depth=3).fit(with_gaps, y),
+        "oblique": ObliqueTreeClassifier(max_depth=5).fit(with_gaps, y),
+    }
 
 
 def reloaded(model):
@@ -71,6 +82,45 @@ def test_a_short_array_is_named(model, name):
         reloaded(model)
 
 
+@pytest.mark.parametrize(
+    ("kind", "name", "damage", "cause"),
+    [
+        ("multiway", "is_multiway", lambda _: False, "shape of"),
+        ("multiway", "is_fractional", lambda _: "yes", "is_fractional"),
+        ("multiway", "branch_levels", lambda levels: levels[:0], "branch_levels"),
+        ("multiway", "branch_levels", lambda levels: levels + 99, "branch's level"),
+        ("multiway", "branch_levels", lambda levels: levels * 0, "level is"),
+        ("multiway", "split_counts", lambda counts: counts[1:], "split_counts"),
+        ("multiway", "leaf_weights", lambda weights: -weights, "leaf's weight"),
+        ("oblique", "terms", lambda terms: terms[:-1], "terms"),
+        ("oblique", "terms", lambda terms: terms.tolist(), "type or shape of terms"),
+        ("oblique", "term_columns", lambda columns: columns.ravel(), "term_columns"),
+        ("oblique", "term_columns", lambda columns: columns + 1, "term's column"),
+        ("oblique", "term_columns", lambda columns: columns - 1, "a term's column"),
+    ],
+)
+def test_a_damaged_extra_is_named(models, kind, name, damage, cause):
+    tree = models[kind].tree_
+    setattr(tree, name, damage(getattr(tree, name)))
+    with pytest.raises(ValueError, match=f"damaged: .*{cause}"):
+        reloaded(models[kind])
+
+
+@pytest.mark.parametrize(
+    ("kind", "field", "value", "cause"),
+    [
+        ("multiway", "first", 999, "child for gaps"),
+        ("multiway", "first", -1, "child for gaps"),
+        ("oblique", "test", 999 << COLUMN_SHIFT | OBLIQUE, "oblique split"),
+    ],
+)
+def test_a_damaged_multiway_or_oblique_split_is_named(models, kind, field, value, cause):
+    tree = models[kind].tree_
+    tree.nodes[field][np.isin(tree.kinds, [MULTIWAY, OBLIQUE]).argmax()] = value
+    with pytest.raises(ValueError, match=f"damaged: .*{cause}"):
+        reloaded(models[kind])
+
+
 def test_a_tree_from_another_model_is_refused(model, X):
     for columns, categories, n_classes in [(X[:, :2], [1], 3), (X, [1], 3), (X, [1, 2], 4)]:
         other = DecisionTreeClassifier(categorical_features=categories)
@@ -79,15 +129,17 @@ def test_a_tree_from_another_model_is_refused(model, X):
             reloaded(other)
 
 
-def test_any_flipped_bit_is_refused_or_harmless(model, X):
-    rng, state = generator("bits"), model.tree_.__getstate__()
-    names = [name for name, value in state.items() if isinstance(value, np.ndarray)]
+@pytest.mark.parametrize("kind", ["two-way", "multiway", "oblique"])
+def test_any_flipped_bit_is_refused_or_harmless(models, X, kind):
+    rng, state = generator("bits"), models[kind].tree_.__getstate__()
+    names = [name for name, value in state.items() if isinstance(value, np.ndarray) and value.size]
+    X = np.where(rng.random(X.shape) < 0.1, np.nan, X)
 
     def load_each():
         n_refused = 0
         for name in names * 100:
             damaged, tree = state[name].copy(), Tree.__new__(Tree)
-            damaged.view(np.uint8)[rng.integers(damaged.nbytes)] ^= 1 << rng.integers(8)
+            damaged.ravel().view(np.uint8)[rng.integers(damaged.nbytes)] ^= 1 << rng.integers(8)
             try:
                 tree.__setstate__(state | {name: damaged})
             except ValueError:

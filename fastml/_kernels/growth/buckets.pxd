@@ -134,7 +134,7 @@ cdef inline void add_sample(
 ) noexcept nogil:
     """Add the region's sample i to stats that lie `step` apart."""
     if problem.criterion == SQUARED_ERROR:
-        sums[samples[i].stat * step] += problem.distances[region.start + i]
+        sums[samples[i].stat * step] += region.distances[i]
         sums[WEIGHT * step] += samples[i].weight
     else:
         sums[samples[i].stat * step] += samples[i].weight

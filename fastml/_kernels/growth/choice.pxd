@@ -4,14 +4,16 @@ from libc.float cimport DBL_MAX
 from libc.stdint cimport UINT32_MAX, int32_t, uint32_t, uint64_t
 
 from fastml._kernels.growth.buckets cimport Buckets, rank_at_edge
-from fastml._kernels.growth.problem cimport Problem, Region, Split, priority_of, tolerance
+from fastml._kernels.growth.problem cimport (
+    Problem, Region, Split, best_of, priority_of, tolerance,
+)
 from fastml._kernels.growth.sweeps cimport Sweep, score_edges
 from fastml._kernels.nodes cimport SUBSET
 from fastml._kernels.simd cimport HALF, LANES, dbits_at_least, dload, dsplat, lowest_bit
 
 
 cdef inline Split no_split() noexcept nogil:
-    return Split(-DBL_MAX, -1, UINT32_MAX, 0, False, 0, 0)
+    return Split(-DBL_MAX, -1, 0, 0, UINT32_MAX, 0, False, 0, 0, 0)
 
 
 cdef inline void offer(Split* best, const Split* split, double margin) noexcept nogil:
@@ -41,15 +43,42 @@ cdef inline void _read_levels(
             split.right_levels |= <uint64_t>(bucket > edge) << rank - 1
 
 
+cdef inline void _offer_lane(
+    const Problem* problem, const Region* region, const Buckets* buckets, const Sweep* sweep,
+    int lane, double top, Split* best,
+) noexcept nogil:
+    """Offer a lane's first edge that ties with the gain `top`."""
+    cdef double floor = max(top, best.gain) - tolerance(region)
+    cdef int32_t column = buckets.candidates[lane].column
+    cdef int edge = 0
+    cdef Split split = no_split()
+    while not sweep.gains[edge * LANES + lane] >= floor:
+        edge += 1
+    split.gain, split.column, split.kind, split.n_children = top, column, problem.kinds[column], 2
+    split.priority = priority_of(problem, region, column)
+    if split.kind == SUBSET:
+        _read_levels(problem, buckets, lane, edge, &split)
+    else:
+        split.rank = rank_at_edge(buckets, lane, edge)
+        split.gaps_left = buckets.candidates[lane].gaps_as != 0
+    offer(best, &split, tolerance(region))
+
+
 cdef inline void offer_edges(
     const Problem* problem, const Region* region, const Buckets* buckets, Sweep* sweep, Split* best
 ) noexcept nogil:
     """Score the edges of filled buckets, and offer the best."""
     cdef double top = -DBL_MAX, floor
     cdef uint32_t tied = 0, first = 0, priority, lowest = UINT32_MAX
-    cdef int half, lane, edge
-    cdef Split split
+    cdef int half, lane
+    cdef Split* own
     score_edges(problem, region, buckets, sweep)
+    if problem.by_column:
+        for lane in range(buckets.n_lanes):
+            own = best_of(problem, best, buckets.candidates[lane].column)
+            if sweep.best[lane] >= own.gain - tolerance(region):
+                _offer_lane(problem, region, buckets, sweep, lane, sweep.best[lane], own)
+        return
     for lane in range(buckets.n_lanes):
         top = max(top, sweep.best[lane])
     floor = max(top, best.gain) - tolerance(region)
@@ -65,15 +94,5 @@ cdef inline void offer_edges(
         first = first & -<uint32_t>(priority >= lowest) | <uint32_t>(priority <= lowest) << lane
         lowest = min(lowest, priority)
     while first:
-        lane = lowest_bit(first)
+        _offer_lane(problem, region, buckets, sweep, lowest_bit(first), top, best)
         first &= first - 1
-        edge = 0
-        while not sweep.gains[edge * LANES + lane] >= floor:
-            edge += 1
-        split = Split(top, buckets.candidates[lane].column, lowest, 0, False, 0, 0)
-        if problem.kinds[split.column] == SUBSET:
-            _read_levels(problem, buckets, lane, edge, &split)
-        else:
-            split.rank = rank_at_edge(buckets, lane, edge)
-            split.gaps_left = buckets.candidates[lane].gaps_as != 0
-        offer(best, &split, tolerance(region))

@@ -14,9 +14,11 @@ from fastml._kernels.random cimport random_below
 cdef cppclass Deck:
     vector[int32_t] columns  # at each place; some places hold numbers past the last column
     vector[int32_t] places  # of each column
+    int32_t n_columns
 
 cdef struct Draw:
     int64_t place, step, size
+    int64_t n_left  # places still to visit
 
 
 cdef inline bint _is_prime(int64_t number) noexcept nogil:
@@ -30,6 +32,7 @@ cdef inline int shuffle(Deck* deck, int32_t n_columns, uint64_t seed) except -1 
     cdef int64_t i, j, size = n_columns
     while not _is_prime(size):
         size += 1
+    deck.n_columns = n_columns
     deck.columns.resize(size)
     deck.places.resize(size)
     for i in range(size):
@@ -43,13 +46,18 @@ cdef inline int shuffle(Deck* deck, int32_t n_columns, uint64_t seed) except -1 
 
 cdef inline Draw start_draw(const Deck* deck, uint64_t seed) noexcept nogil:
     cdef int64_t size = deck.columns.size(), place = random_below(&seed, size)
-    return Draw(place, 1 + random_below(&seed, size - 1), size)
+    return Draw(place, 1 + random_below(&seed, size - 1), size, size)
 
 
-cdef inline int32_t next_column(const Deck* deck, Draw* draw) noexcept nogil:
-    cdef int32_t column = deck.columns[draw.place]
-    draw.place += draw.step - (draw.size if draw.place + draw.step >= draw.size else 0)
-    return column
+cdef inline bint next_column(const Deck* deck, Draw* draw, int32_t* column) noexcept nogil:
+    """Take the next column in turn; false if none is left."""
+    while draw.n_left:
+        column[0] = deck.columns[draw.place]
+        draw.place += draw.step - (draw.size if draw.place + draw.step >= draw.size else 0)
+        draw.n_left -= 1
+        if column[0] < deck.n_columns:
+            return True
+    return False
 
 
 cdef inline int64_t inverse_step(const Draw* draw) noexcept nogil:

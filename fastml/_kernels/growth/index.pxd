@@ -10,7 +10,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from fastml._kernels.growth.buckets cimport FINEST_BUCKETS, Buckets, begin, cover
 from fastml._kernels.growth.problem cimport (
     GROUP, SQUARED_ERROR, WEIGHT, Problem, Region, Sample, code_at, codes_of, counts_rows,
-    load_rank, samples_of,
+    load_rank,
 )
 from fastml._kernels.growth.runs cimport Entry
 from fastml._kernels.simd cimport RELAXED, atomic_load
@@ -24,7 +24,8 @@ cdef enum:
 cdef inline void cover_column(
     const Problem* problem, Buckets* buckets, int lane, int32_t column, int bits
 ) noexcept nogil:
-    cover(buckets, lane, 1, problem.gap_ranks[column] - (not problem.has_gaps), bits)
+    cdef bint gaps_last = problem.has_gaps and not problem.is_fractional
+    cover(buckets, lane, 1 - problem.is_fractional, problem.gap_ranks[column] - 1 + gaps_last, bits)
 
 
 cdef inline void index_group(const Problem* problem, int32_t first_column) noexcept nogil:
@@ -111,8 +112,8 @@ cdef inline void fill_from_index(
     const Problem* problem, const Region* region, Buckets* buckets, double* sums
 ) noexcept nogil:
     """Fill the buckets of consecutive columns, by way of `sums`, which are zeros between calls."""
-    cdef const Sample* samples = samples_of(problem, region)
-    cdef const double* distances = problem.distances + region.start
+    cdef const Sample* samples = region.samples
+    cdef const double* distances = region.distances
     cdef const uint64_t* codes
     cdef int64_t stat
     cdef int lane = 0
@@ -137,7 +138,7 @@ cdef inline int64_t collect_members(
     const Problem* problem, const Region* region, const Buckets* buckets, int lane, Entry* survivors
 ) noexcept nogil:
     """List the region's rows in a lane's live buckets, and return their number."""
-    cdef const Sample* samples = samples_of(problem, region)
+    cdef const Sample* samples = region.samples
     cdef int64_t column = buckets.candidates[lane].column, bucket, i, place, count = 0
     cdef const int32_t* members = problem.index.members + column * problem.n_rows
     cdef const int32_t* starts = problem.index.starts + column * STARTS

@@ -1,40 +1,47 @@
 """Turn regions into finished nodes, and grow whole subtrees of them."""
 
 from libc.math cimport INFINITY, isnan
-from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint32_t
 from libcpp.vector cimport vector
 
 from fastml._kernels.cells cimport cell
+from fastml._kernels.growth.branches cimport Branches, has_unmet, sort_out
+from fastml._kernels.growth.dealing cimport Child, Dealer, Store, deal, hand_over
+from fastml._kernels.growth.oblique cimport Combinations, Tilting, sort_out_oblique, tilt
 from fastml._kernels.growth.problem cimport (
-    SQUARED_ERROR, Problem, Region, Sample, Split, is_stopped, samples_of, tolerance,
+    ERROR, GINI, SQUARED_ERROR, Problem, Region, Sample, Split, is_stopped, tolerance,
 )
-from fastml._kernels.growth.regions cimport ClassTally, Division, divide, tally_classes
+from fastml._kernels.growth.regions cimport ClassTally, Division, divide, summarise, tally_classes
 from fastml._kernels.growth.search cimport Search, find_split
 from fastml._kernels.nodes cimport (
-    COLUMN_SHIFT, GAPS_LEFT, KIND_MASK, REORDERED, SUBSET, THRESHOLD, Node, Pair,
+    COLUMN_SHIFT, KIND_MASK, MULTIWAY, OBLIQUE, REORDERED, SUBSET, THRESHOLD, UNMET, Node, Pair,
 )
 
 cdef struct Record:  # a finished node
     Node node
     double impurity, weight
-    int32_t count
+    int32_t count, level
 
 cdef struct Share:  # of a class in a mixed leaf
     double share
     int32_t label
 
-cdef cppclass Piece:  # a whole subtree, or one node whose children are other pieces
+cdef cppclass Piece:  # a whole subtree, or one split whose children with rows are other pieces
     vector[Record] records
     vector[Share] shares
+    Combinations combinations
 
-cdef struct Pending:  # a right child that waits its turn
+cdef struct Pending:  # a child that waits its turn
     Region region
     int64_t parent
 
 cdef cppclass Worker:
     Search search
     ClassTally tally
+    Dealer dealer
+    Tilting tilting
     vector[Pending] stack
+    vector[Store] stores  # beside the stack, if children are dealt
 
 
 cdef inline bint may_split(const Problem* problem, const Region* region) noexcept nogil:
@@ -42,8 +49,28 @@ cdef inline bint may_split(const Problem* problem, const Region* region) noexcep
         region.is_pure
         or region.depth >= problem.max_depth
         or region.count < max(problem.min_samples_split, 2 * problem.min_samples_leaf)
-        or region.weight < 2 * problem.min_weight_leaf
+        or region.weight < problem.min_weight_split
     )
+
+
+cdef inline int search_node(
+    const Problem* problem, const Region* region, Worker* worker, Piece* piece, int part,
+    int n_parts, Split* best,
+) except -1 nogil:
+    """Find the best split of any kind. An OBLIQUE one's terms are added to the piece."""
+    cdef Problem by_gini
+    cdef Region again
+    find_split(problem, region, &worker.search, part, n_parts, best)
+    if problem.criterion == ERROR and best.gain <= tolerance(region):
+        # All splits tie, and the first would peel off one row at a time.
+        by_gini, again = problem[0], region[0]
+        by_gini.criterion = GINI
+        summarise(&by_gini, &again, &worker.tally)
+        find_split(&by_gini, &again, &worker.search, part, n_parts, best)
+        best.gain = 0
+    if problem.n_terms and best.column >= 0:
+        tilt(problem, region, &worker.search, &worker.tilting, &piece.combinations, best)
+    return 0
 
 
 cdef inline bint is_worthwhile(
@@ -56,7 +83,7 @@ cdef inline bint is_worthwhile(
 
 cdef inline int _record(const Region* region, Node node, Piece* piece) except -1 nogil:
     piece.records.push_back(
-        Record(node, region.impurity, region.weight, region.count)
+        Record(node, region.impurity, region.weight, region.count, region.level)
     )
     return 0
 
@@ -64,7 +91,7 @@ cdef inline int _record(const Region* region, Node node, Piece* piece) except -1
 cdef inline void _write_outputs(
     const Problem* problem, const Region* region, Node leaf, const Piece* piece
 ) noexcept nogil:
-    cdef const Sample* samples = samples_of(problem, region)
+    cdef const Sample* samples = region.samples
     cdef double output = leaf.payload.number, top = 0
     cdef Share share
     cdef int64_t i
@@ -81,7 +108,7 @@ cdef inline void _write_outputs(
 cdef inline int add_leaf(
     const Problem* problem, const Region* region, ClassTally* tally, Piece* piece
 ) except -1 nogil:
-    cdef const Sample* samples = samples_of(problem, region)
+    cdef const Sample* samples = region.samples
     cdef Node node
     cdef int32_t i, n_unseen = region.n_classes
     node.right = node.test = 0
@@ -108,22 +135,91 @@ cdef inline int add_leaf(
     return _record(region, node, piece)
 
 
+cdef inline Node _two_way_node(
+    const Split* split, Division division, const Region* left, const Region* right
+) noexcept nogil:
+    """What the split has not seen, a gap or a level, will join its heavier child."""
+    cdef bint gaps_left = split.gaps_left if division.saw_gaps else left.weight > right.weight
+    cdef Node node
+    node.right = 1  # until the left subtree's size is known
+    node.test = <uint32_t>split.column << COLUMN_SHIFT | split.kind | gaps_left
+    if split.kind == SUBSET:
+        node.payload.levels = ~split.right_levels if gaps_left else split.left_levels
+    elif split.kind == OBLIQUE:
+        node.payload.number = split.threshold
+    else:
+        node.payload.pair = Pair(division.last_left, division.first_right)
+    return node
+
+
 cdef inline int add_split(
     const Problem* problem, const Region* region, const Split* split, ClassTally* tally,
     Piece* piece, Region* left, Region* right,
 ) except -1 nogil:
-    """Divide a region. What it has not seen, a gap or a level, will join its heavier child."""
+    """Divide a region within the buffers."""
     cdef Division division = divide(problem, region, split, tally, left, right)
-    cdef bint gaps_left = split.gaps_left if division.saw_gaps else left.weight > right.weight
-    cdef uint32_t kind = problem.kinds[split.column]
+    return _record(region, _two_way_node(split, division, left, right), piece)
+
+
+cdef inline int _add_multiway(
+    const Problem* problem, const Region* region, const Split* split, Worker* worker, Piece* piece
+) except -1 nogil:
+    """Record the split, and a leaf like it for the levels that have no rows there."""
+    cdef Branches* branches = &worker.search.branches
+    cdef bint adds_leaf = has_unmet(problem, split, branches)
+    cdef int32_t branch, for_gaps = 1
+    cdef Record* leaf
     cdef Node node
-    node.right = 1  # until the left subtree's size is known
-    node.test = <uint32_t>split.column << COLUMN_SHIFT | kind | gaps_left
-    if kind == SUBSET:
-        node.payload.levels = ~split.right_levels if gaps_left else split.left_levels
+    for branch in range(1, branches.count + 1):
+        worker.dealer.children[branch].region.level = branches.ranks[branch - 1] - 1
+        if branches.weights[branch] >= branches.weights[for_gaps]:
+            for_gaps = branch
+    if branches.division.saw_gaps and not problem.is_fractional:
+        for_gaps = branches.count
+    node.right, node.test = 1, <uint32_t>split.column << COLUMN_SHIFT | MULTIWAY
+    node.payload.pair = Pair(for_gaps - 1 + adds_leaf, 0)
+    _record(region, node, piece)
+    if adds_leaf:
+        add_leaf(problem, region, &worker.tally, piece)
+        leaf = &piece.records.back()
+        leaf.impurity, leaf.weight, leaf.count, leaf.level = 0, 0, 0, UNMET
+    return 0
+
+
+cdef inline int add_dealt(
+    const Problem* problem, const Region* region, const Split* split, Worker* worker, Piece* piece
+) except -1 nogil:
+    """Divide a region among `worker.dealer.children`."""
+    cdef Branches* branches = &worker.search.branches
+    if split.kind == OBLIQUE:
+        sort_out_oblique(problem, region, split, &piece.combinations, branches)
     else:
-        node.payload.pair = Pair(division.last_left, division.first_right)
-    return _record(region, node, piece)
+        sort_out(problem, region, split, branches)
+    deal(problem, region, branches, &worker.tally, &worker.dealer)
+    if split.kind == MULTIWAY:
+        return _add_multiway(problem, region, split, worker, piece)
+    cdef Child* children = worker.dealer.children.data()
+    branches.division.saw_gaps &= not problem.is_fractional
+    return _record(
+        region, _two_way_node(split, branches.division, &children[1].region, &children[2].region),
+        piece,
+    )
+
+
+cdef inline double threshold_between(
+    const Problem* problem, int32_t column, int32_t last_left, int32_t first_right
+) noexcept nogil:
+    """The midpoint of two rows' values, or of their levels' ranks."""
+    cdef double low = cell(problem.cells, last_left, column)
+    cdef double high = cell(problem.cells, first_right, column), middle
+    cdef const int32_t* level_ranks
+    if isnan(high):
+        return INFINITY
+    if problem.kinds[column] == REORDERED:
+        level_ranks = problem.level_ranks + problem.level_starts[column]
+        low, high = level_ranks[<int32_t>low], level_ranks[<int32_t>high]
+    middle = low / 2 + high / 2
+    return middle if low <= middle < high else low
 
 
 cdef inline void set_thresholds(const Problem* problem, Piece* piece) noexcept nogil:
@@ -132,52 +228,60 @@ cdef inline void set_thresholds(const Problem* problem, Piece* piece) noexcept n
     Doing this for a whole piece at once lets its cache misses overlap.
     """
     cdef Node* node
-    cdef double low, high, middle
-    cdef const int32_t* level_ranks
-    cdef int32_t column
     cdef size_t i
     for i in range(piece.records.size()):
         node = &piece.records[i].node
-        if not node.right or node.test & KIND_MASK == SUBSET:
-            continue
-        column = node.test >> COLUMN_SHIFT
-        low = cell(problem.cells, node.payload.pair.first, column)
-        high = cell(problem.cells, node.payload.pair.second, column)
-        if isnan(high):
-            node.payload.number = INFINITY
-            continue
-        if node.test & KIND_MASK == REORDERED:
-            level_ranks = problem.level_ranks + problem.level_starts[column]
-            low, high = level_ranks[<int32_t>low], level_ranks[<int32_t>high]
-        middle = low / 2 + high / 2
-        node.payload.number = middle if low <= middle < high else low
+        if node.right and node.test & KIND_MASK in (THRESHOLD, REORDERED):
+            node.payload.number = threshold_between(
+                problem, node.test >> COLUMN_SHIFT, node.payload.pair.first,
+                node.payload.pair.second,
+            )
+
+
+cdef inline int _stack_dealt(Worker* worker, int64_t parent) except -1 nogil:
+    cdef int64_t branch
+    for branch in range(worker.dealer.children.size() - 1, 0, -1):
+        worker.stack.push_back(Pending(worker.dealer.children[branch].region, parent))
+        worker.stores.resize(worker.stack.size())
+        hand_over(&worker.dealer.children[branch].store, &worker.stores.back())
+    return 0
 
 
 cdef inline int grow_subtree(
-    const Problem* problem, Region region, Worker* worker, Piece* piece
+    const Problem* problem, Region region, Store* store, Worker* worker, Piece* piece
 ) except -1 nogil:
-    """Grow a whole subtree, depth first."""
+    """Grow a whole subtree, depth first. A dealt region's samples lie in `store`."""
     cdef Pending pending
     cdef Region left
     cdef Split split
+    cdef bint is_split
     piece.records.reserve(2 * <int64_t>region.count)  # only the part that is written takes memory
     worker.stack.clear()
     while True:
-        if may_split(problem, &region):
-            find_split(problem, &region, &worker.search, 0, 1, &split)
+        is_split = may_split(problem, &region)
+        if is_split:
+            search_node(problem, &region, worker, piece, 0, 1, &split)
             if is_stopped(problem):
                 return 0
-            if is_worthwhile(problem, &region, &split):
-                pending.parent = piece.records.size()
-                add_split(problem, &region, &split, &worker.tally, piece, &left, &pending.region)
-                worker.stack.push_back(pending)
-                region = left
-                continue
-        add_leaf(problem, &region, &worker.tally, piece)
+            is_split = is_worthwhile(problem, &region, &split)
+        pending.parent = piece.records.size()
+        if not is_split:
+            add_leaf(problem, &region, &worker.tally, piece)
+        elif problem.deals:
+            add_dealt(problem, &region, &split, worker, piece)
+            _stack_dealt(worker, pending.parent)
+        else:
+            add_split(problem, &region, &split, &worker.tally, piece, &left, &pending.region)
+            worker.stack.push_back(pending)
+            region = left
+            continue
         if worker.stack.empty():
             break
         region, pending.parent = worker.stack.back().region, worker.stack.back().parent
         worker.stack.pop_back()
+        if problem.deals:
+            hand_over(&worker.stores.back(), store)
+            worker.stores.pop_back()
         piece.records[pending.parent].node.right = piece.records.size() - pending.parent
     set_thresholds(problem, piece)
     return 0

@@ -10,11 +10,13 @@ from fastml._kernels.simd cimport RELAXED, atomic_load
 cdef enum Criterion:
     GINI
     ENTROPY
+    ERROR
     SQUARED_ERROR
 
 cdef enum:
     MOST_SUBSET_LEVELS = 64  # a subset is one word
     GROUP = 4  # columns whose codes in an index share a word
+    AHEAD = 16  # rows between asking for a cache line and reading it
 
 # Rows are summed into "stats". A classifier has one for each class in the node: its weight. A
 # regressor has these three. Where leaves need more than one row, a count of rows comes last.
@@ -46,7 +48,7 @@ cdef struct Problem:
     int32_t n_rows, n_columns
     int32_t zero_rank  # of a sparse table's implicit zeros
     const int32_t* gap_ranks  # for each column, the rank of NaN: the highest
-    const uint8_t* kinds  # for each column, THRESHOLD, SUBSET or REORDERED
+    const uint8_t* kinds  # for each column, THRESHOLD, SUBSET, REORDERED or MULTIWAY
     bint has_gaps, has_subsets
     # A REORDERED column's rank r stands for level_ranks[level_starts[column] + r - 1].
     const int32_t* level_starts
@@ -60,7 +62,17 @@ cdef struct Problem:
     Criterion criterion
     int64_t max_depth, min_samples_split, min_samples_leaf, max_leaf_nodes
     int32_t max_features
-    double min_weight_leaf, min_gain
+    double min_weight_split, min_gain
+    double min_weight_leaf, min_weight_level  # for two of a split's branches, and for all of them
+    double weight, case_weight  # of the root, and of what counts as one observation
+    bint is_fractional  # gaps are set aside in the search, and then shared among the children
+    double most_samples  # that sharing may make of the root's
+    bint uses_ratio
+    bint follows_quinlan  # a split must gain something, after a charge for its threshold
+    bint by_column  # each column keeps its own best split, for `contest` to choose from
+    int32_t n_terms  # of an OBLIQUE split; 0 if there are none
+    const uint8_t* is_number  # for each column: whether it may be a term
+    bint deals  # children get stores of their own, not ranges of the buffers below
     bint ties_by_seed
     const Deck* deck
     # Each split copies its node's samples to the same range of the other buffer.
@@ -72,9 +84,12 @@ cdef struct Problem:
     double* outputs  # gets what the tree predicts for each sample's row: a mean, or a class
 
 cdef struct Region:  # a node while it is open: a range of samples and their summary
+    Sample* samples
+    double* distances
     int64_t start
     int32_t count, depth
     int32_t buffer
+    int32_t level  # that leads to it from a MULTIWAY split
     int32_t n_classes, n_stats
     bint is_pure
     bint is_scalar  # one number sums up a side: squared error, or Gini on two classes
@@ -91,10 +106,13 @@ cdef struct Region:  # a node while it is open: a range of samples and their sum
 cdef struct Split:
     double gain
     int32_t column  # -1 until a split is found
+    uint32_t kind
+    int32_t n_children
     uint32_t priority  # the lower wins a tie
     int32_t rank  # rows of at most this rank go left
     bint gaps_left
     uint64_t left_levels, right_levels  # of a SUBSET column
+    double threshold  # of an OBLIQUE split
 
 
 cdef inline double tolerance(const Region* region) noexcept nogil:
@@ -110,8 +128,21 @@ cdef inline bint counts_rows(const Problem* problem) noexcept nogil:
     return problem.min_samples_leaf > 1
 
 
-cdef inline Sample* samples_of(const Problem* problem, const Region* region) noexcept nogil:
-    return problem.samples[region.buffer] + region.start
+cdef inline Split* best_of(const Problem* problem, Split* best, int32_t column) noexcept nogil:
+    """The split that a column has to beat: the node's best, or its own place in an array."""
+    return best + column if problem.by_column else best
+
+
+cdef inline void locate(const Problem* problem, Region* region) noexcept nogil:
+    """Point a region at its range of the buffers."""
+    region.samples = problem.samples[region.buffer] + region.start
+    region.distances = problem.distances + (0 if problem.n_classes else region.start)
+    region.level = 0
+
+
+cdef inline const double* numbers_of(const Problem* problem, int64_t row) noexcept nogil:
+    """A row of a table that may be split obliquely: that is always a C-ordered float64 matrix."""
+    return <const double*>problem.cells.origin.first + row * problem.n_columns
 
 
 cdef inline bint is_indexed(const Problem* problem, const Region* region) noexcept nogil:

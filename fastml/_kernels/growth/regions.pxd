@@ -1,13 +1,13 @@
 """Summarise a node's samples, and divide them between its children. Both are O(rows)."""
 
-from libc.math cimport log1p
+from libc.math cimport M_LOG2E, log1p
 from libc.stdint cimport INT32_MAX, UINT64_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memset
 from libcpp.vector cimport vector
 
 from fastml._kernels.growth.problem cimport (
-    ABOVE, BELOW, ENTROPY, GINI, SQUARED_ERROR, Problem, Region, Sample, Split, code_at, codes_of,
-    counts_rows, is_indexed, load_rank, samples_of, sparse_rank,
+    ABOVE, AHEAD, BELOW, ENTROPY, ERROR, GINI, SQUARED_ERROR, Criterion, Problem, Region, Sample,
+    Split, code_at, codes_of, counts_rows, is_indexed, load_rank, locate, sparse_rank,
 )
 from fastml._kernels.nodes cimport REORDERED, SUBSET
 from fastml._kernels.random cimport next_random
@@ -15,7 +15,6 @@ from fastml._kernels.simd cimport RELAXED, atomic_store, choose, prefetch
 
 cdef enum:
     TALLIES = 4  # copies of each class's sum, so that successive rows do not wait for each other
-    AHEAD = 16  # rows between asking for a cache line and reading it
 
 cdef cppclass ClassTally:
     vector[double] partial, weights
@@ -43,7 +42,7 @@ cdef inline void tally_classes(
     const Problem* problem, const Region* region, ClassTally* tally
 ) noexcept nogil:
     """Put the weight of each of the region's classes in `tally.weights`."""
-    cdef const Sample* samples = samples_of(problem, region)
+    cdef const Sample* samples = region.samples
     cdef double* partial = tally.partial.data()
     cdef int64_t i, k
     if region.n_classes == 2:
@@ -63,14 +62,14 @@ cdef inline void _renumber_classes(
     """Drop absent classes, so that deep nodes work on few, and put the heaviest last."""
     cdef double* weights = tally.weights.data()
     cdef int32_t* new_stat = tally.new_stat.data()
-    cdef Sample* samples = samples_of(problem, region)
+    cdef Sample* samples = region.samples
     cdef int32_t k, heaviest = 0, n_present = 0
     cdef int64_t i
     cdef double top = 0
     for k in range(region.n_classes):
         heaviest = k if weights[k] >= top else heaviest
         top = max(top, weights[k])
-    if problem.criterion == GINI:  # only entropy loses digits in any other order
+    if problem.criterion != ENTROPY:  # only entropy loses digits in any other order
         heaviest = -1
     for k in range(region.n_classes):
         new_stat[k] = n_present
@@ -86,32 +85,50 @@ cdef inline void _renumber_classes(
     region.n_classes = n_present
 
 
+cdef inline double class_cost(
+    Criterion criterion, const double* weights, int32_t n_classes
+) noexcept nogil:
+    """Weight times impurity, in the search's units. Entropy wants the heaviest class last."""
+    cdef double total = 0, rest = 0, cost = 0, top = 0
+    cdef int32_t k
+    for k in range(n_classes):
+        cost += min(weights[k], top) if criterion == ERROR else weights[k] * total
+        top, rest = max(top, weights[k]), total
+        total += weights[k]
+    if criterion != ENTROPY:
+        return cost if criterion == ERROR else cost / total
+    if cost == 0:
+        return 0
+    cost = 0
+    for k in range(n_classes):
+        if weights[k]:
+            cost += weights[k] * log1p(
+                (rest if k == n_classes - 1 else total - weights[k]) / weights[k]
+            )
+    return cost
+
+
 cdef inline void _summarise_classes(
     const Problem* problem, Region* region, ClassTally* tally
 ) noexcept nogil:
     cdef const double* weights = tally.weights.data()
-    cdef double total = 0, pairs = 0, rest = 0
-    cdef int32_t k, last
+    cdef double total = 0
+    cdef int32_t k
     tally_classes(problem, region, tally)
     _renumber_classes(problem, region, tally)
     for k in range(region.n_classes):
-        pairs += weights[k] * total
-        rest = total
         total += weights[k]
     region.weight, region.n_stats, region.span = total, region.n_classes, 1
     region.is_pure = region.n_classes == 1
     region.is_scalar = problem.criterion == GINI and region.n_classes == 2
+    region.cost = class_cost(problem.criterion, weights, region.n_classes)
     if problem.criterion == ENTROPY:
-        last = region.n_classes - 1
-        region.cost = weights[last] * log1p(rest / weights[last])
-        for k in range(last):
-            region.cost += weights[k] * log1p((total - weights[k]) / weights[k])
-        region.unit = 1.4426950408889634  # bits in a nat
+        region.unit = M_LOG2E
     else:
-        region.cost, region.unit = pairs / total, 2
-        if region.is_scalar:
-            region.pull[BELOW], region.pull[ABOVE] = weights[1] / total, weights[0] / total
-            region.heft[BELOW] = region.heft[ABOVE] = 1
+        region.unit = 2 if problem.criterion == GINI else 1
+    if region.is_scalar:
+        region.pull[BELOW], region.pull[ABOVE] = weights[1] / total, weights[0] / total
+        region.heft[BELOW] = region.heft[ABOVE] = 1
     region.impurity = region.cost * region.unit / total
 
 
@@ -120,8 +137,8 @@ cdef inline bint _centre(const Problem* problem, Region* region, double origin) 
 
     They are first measured from `origin`. Returns false if that is so far out that digits are lost.
     """
-    cdef Sample* samples = samples_of(problem, region)
-    cdef double* distances = problem.distances + region.start
+    cdef Sample* samples = region.samples
+    cdef double* distances = region.distances
     cdef const double* targets = problem.targets
     cdef double total = 0, moment = 0, low = 0, high = 0
     cdef double offset, distance, scale, cost = 0
@@ -153,7 +170,7 @@ cdef inline bint _centre(const Problem* problem, Region* region, double origin) 
 
 
 cdef inline void _summarise_targets(const Problem* problem, Region* region) noexcept nogil:
-    cdef const Sample* samples = samples_of(problem, region)
+    cdef const Sample* samples = region.samples
     cdef double target, origin = problem.targets[samples[0].row]
     cdef int64_t i
     if _centre(problem, region, origin):
@@ -185,7 +202,7 @@ cdef inline void summarise(
         _note_places(problem, region)
 
 
-cdef inline int32_t _side_rank(
+cdef inline int32_t side_rank(
     const Problem* problem, const Split* split, int32_t rank
 ) noexcept nogil:
     """A category's rank as the split sees it."""
@@ -202,7 +219,7 @@ cdef inline int64_t _divide(
 
     Either side stays in order of rows, or in its reverse, which suits the cache as well.
     """
-    cdef const Sample* samples = samples_of(problem, region)
+    cdef const Sample* samples = region.samples
     cdef Sample* divided = problem.samples[1 - region.buffer] + region.start
     cdef const uint8_t* column = problem.ranks + <int64_t>split.column * problem.rank_size
     cdef int64_t i, count = region.count, row_size = problem.row_size, left = 0, right = count - 1
@@ -224,7 +241,7 @@ cdef inline int64_t _divide(
             is_gap = rank == gap_rank
             saw_gaps |= is_gap
             if is_category:
-                rank = _side_rank(problem, split, rank)
+                rank = side_rank(problem, split, rank)
             rank = gaps_as if is_gap else rank
         # The subtraction wraps round for left rows, so the extreme keys straddle the threshold.
         key = <uint64_t><uint32_t>(rank - threshold - 1) << 32 | <uint32_t>sample.row
@@ -245,7 +262,7 @@ cdef inline int64_t _divide_by_codes(
 
     That is from the bucket of the nearest left row so far to that of the nearest right one.
     """
-    cdef const Sample* samples = samples_of(problem, region)
+    cdef const Sample* samples = region.samples
     cdef Sample* divided = problem.samples[1 - region.buffer] + region.start
     cdef const uint8_t* ranks = problem.ranks + <int64_t>split.column * problem.rank_size
     cdef const uint64_t* codes = codes_of(problem, split.column)
@@ -298,6 +315,8 @@ cdef inline Division divide(
     left.n_classes = right.n_classes = region.n_classes
     left.seed = next_random(&state)
     right.seed = next_random(&state)
+    locate(problem, left)
+    locate(problem, right)
     summarise(problem, left, tally)
     summarise(problem, right, tally)
     return division

@@ -15,9 +15,7 @@ from fastml._kernels.growth.buckets cimport (
     lane_sums, place,
 )
 from fastml._kernels.growth.choice cimport offer_edges
-from fastml._kernels.growth.problem cimport (
-    Problem, Region, Sample, Split, is_stopped, samples_of, tolerance,
-)
+from fastml._kernels.growth.problem cimport Problem, Region, Sample, Split, is_stopped
 from fastml._kernels.growth.sweeps cimport Sweep, mark_alive
 from fastml._kernels.simd cimport LANES, isplat, istore, lowest_bit
 
@@ -149,7 +147,7 @@ cdef inline void _fill(
     const Problem* problem, const Region* region, Runs* runs, const Run* run, int lane
 ) noexcept nogil:
     cdef Buckets* buckets = &runs.buckets
-    cdef const Sample* samples = samples_of(problem, region)
+    cdef const Sample* samples = region.samples
     cdef const double* sides = runs.sides.data() + run.sides
     cdef double* left = lane_sums(buckets, lane, 0)
     cdef double* right = lane_sums(buckets, lane, buckets.n_buckets - 1)
@@ -205,7 +203,7 @@ cdef inline int search_runs(
             _fill(problem, region, runs, batch + lane, lane)
         offer_edges(problem, region, buckets, sweep, best)
         if buckets.coarse:
-            lanes = mark_alive(problem, region, buckets, sweep, best.gain - 2 * tolerance(region))
+            lanes = mark_alive(problem, region, buckets, sweep, best)
             buckets.alive[buckets.n_buckets - 1] = 0  # it stands for the rows to the right
             while lanes:
                 _reopen(region, runs, batch + lowest_bit(lanes), lowest_bit(lanes))

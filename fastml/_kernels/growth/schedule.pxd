@@ -14,11 +14,13 @@ from libcpp.queue cimport priority_queue
 from libcpp.vector cimport vector
 
 from fastml._kernels.growth.choice cimport no_split, offer
+from fastml._kernels.growth.dealing cimport Store, hand_over
 from fastml._kernels.growth.pieces cimport (
-    Piece, Worker, add_leaf, add_split, grow_subtree, is_worthwhile, may_split, set_thresholds,
+    Piece, Worker, add_dealt, add_leaf, add_split, grow_subtree, is_worthwhile, may_split,
+    search_node, set_thresholds,
 )
 from fastml._kernels.growth.problem cimport Problem, Region, Split, is_stopped, tolerance
-from fastml._kernels.growth.search cimport count_parts, find_split
+from fastml._kernels.growth.search cimport count_parts
 from fastml._kernels.simd cimport RELAXED, atomic_add
 
 cdef extern from "<condition_variable>" namespace "std" nogil:
@@ -38,12 +40,13 @@ cdef enum Stage:
 
 cdef cppclass Task:
     Region region
+    Store store
     Stage stage
     int n_claimed, n_searched
     vector[Split] parts
     Piece piece
-    Task* left
-    Task* right
+    int64_t first_child, end_child  # a range of the tasks
+    int64_t place  # the lower wins a tie of gains
 
 ctypedef Task* TaskPointer
 ctypedef pair[int64_t, TaskPointer] BySize
@@ -69,7 +72,8 @@ cdef inline Task* add_task(
     cdef bint is_large = schedule.is_shared and (
         region.count > max(schedule.n_rows // SUBTREES, FEWEST_SHARED)
     )
-    task.region, task.left = region[0], <Task*>NULL
+    task.region, task.first_child, task.end_child = region[0], 0, 0
+    task.place = schedule.tasks.size() if problem.deals else region.start
     task.n_claimed = task.n_searched = 0
     task.stage = SUBTREE
     if may_split(problem, region) and (is_large or problem.max_leaf_nodes < INT64_MAX):
@@ -82,24 +86,51 @@ cdef inline Task* add_task(
     return task
 
 
+cdef inline void _free_store(Task* task) noexcept nogil:
+    cdef Store nothing
+    hand_over(&nothing, &task.store)
+
+
+cdef inline void _retire(const Problem* problem, Schedule* schedule, Task* task) noexcept nogil:
+    """Count a task's rows as having reached their leaves."""
+    cdef double share = task.region.weight / problem.weight
+    cdef int64_t n_rows = <int64_t>(share * schedule.n_rows)
+    atomic_add(schedule.progress, n_rows if problem.is_fractional else task.region.count, RELAXED)
+    _free_store(task)
+
+
 cdef inline int _split(
     const Problem* problem, Schedule* schedule, Task* task, Worker* worker, unique_lock[mutex]* hold
 ) except -1 nogil:
     cdef Region left, right
+    cdef Task* child
+    cdef size_t branch
     hold.unlock()
-    add_split(problem, &task.region, &task.parts[0], &worker.tally, &task.piece, &left, &right)
+    if problem.deals:
+        add_dealt(problem, &task.region, &task.parts[0], worker, &task.piece)
+        _free_store(task)
+    else:
+        add_split(problem, &task.region, &task.parts[0], &worker.tally, &task.piece, &left, &right)
     set_thresholds(problem, &task.piece)
     hold.lock()
-    task.left = add_task(problem, schedule, &left)
-    task.right = add_task(problem, schedule, &right)
+    task.first_child = schedule.tasks.size()
+    if problem.deals:
+        for branch in range(1, worker.dealer.children.size()):
+            child = add_task(problem, schedule, &worker.dealer.children[branch].region)
+            hand_over(&worker.dealer.children[branch].store, &child.store)
+    else:
+        add_task(problem, schedule, &left)
+        add_task(problem, schedule, &right)
+    task.end_child = schedule.tasks.size()
     return 0
 
 
 cdef inline int _close_as_leaf(
     const Problem* problem, Schedule* schedule, Task* task, Worker* worker
 ) except -1 nogil:
-    atomic_add(schedule.progress, task.region.count, RELAXED)
-    return add_leaf(problem, &task.region, &worker.tally, &task.piece)
+    add_leaf(problem, &task.region, &worker.tally, &task.piece)
+    _retire(problem, schedule, task)
+    return 0
 
 
 cdef inline int _search(
@@ -111,7 +142,7 @@ cdef inline int _search(
     cdef int n_parts = task.parts.size()
     cdef double gain, span
     hold.unlock()
-    find_split(problem, &task.region, &worker.search, part, n_parts, best + part)
+    search_node(problem, &task.region, worker, &task.piece, part, n_parts, best + part)
     hold.lock()
     task.n_searched += 1
     if task.n_searched < n_parts or is_stopped(problem):
@@ -125,21 +156,21 @@ cdef inline int _search(
     else:
         span = task.region.span / schedule.tasks.front().region.span
         gain = best.gain * span * span
-        schedule.searched.push(ByGain(pair[double, int64_t](gain, -task.region.start), task))
+        schedule.searched.push(ByGain(pair[double, int64_t](gain, -task.place), task))
     return True
 
 
 cdef inline int _choose_next(
     const Problem* problem, Schedule* schedule, Worker* worker
 ) except -1 nogil:
-    """Queue the best searched node for splitting or, with leaves enough, close them all."""
+    """Queue the best searched node whose children fit the limit, and close any better ones."""
     cdef Task* task
     while not schedule.searched.empty():
         task = schedule.searched.top().second
         schedule.searched.pop()
-        if schedule.n_leaves < problem.max_leaf_nodes:
+        if schedule.n_leaves - 1 + task.parts[0].n_children <= problem.max_leaf_nodes:
             task.stage = SPLIT
-            schedule.n_leaves += 1
+            schedule.n_leaves += task.parts[0].n_children - 1
             schedule.n_open += 1
             schedule.ready.push(BySize(task.region.count, task))
             break
@@ -168,8 +199,8 @@ cdef inline int run_tasks(
             _split(problem, schedule, task, worker, &hold)
         else:
             hold.unlock()
-            grow_subtree(problem, task.region, worker, &task.piece)
-            atomic_add(schedule.progress, task.region.count, RELAXED)
+            grow_subtree(problem, task.region, &task.store, worker, &task.piece)
+            _retire(problem, schedule, task)
             hold.lock()
         schedule.n_open -= is_done
         if schedule.n_open == 0:

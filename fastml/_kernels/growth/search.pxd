@@ -3,19 +3,21 @@
 from libc.stdint cimport int32_t, int64_t, uint32_t
 from libcpp.vector cimport vector
 
-from fastml._kernels.growth.buckets cimport MOST_BUCKETS, Buckets, Candidate, reserve
+from fastml._kernels.growth.branches cimport Branches
+from fastml._kernels.growth.buckets cimport MOST_BUCKETS, Buckets, Candidate, lane_sums, reserve
 from fastml._kernels.growth.choice cimport no_split, offer_edges
+from fastml._kernels.growth.contest cimport Contest, enter, judge
 from fastml._kernels.growth.draws cimport Draw, next_column, start_draw
 from fastml._kernels.growth.index cimport STAT_SUMS
 from fastml._kernels.growth.problem cimport (
-    MOST_SUBSET_LEVELS, Problem, Region, Split, is_stopped, tolerance,
+    ERROR, MOST_SUBSET_LEVELS, Problem, Region, Split, is_stopped,
 )
 from fastml._kernels.growth.runs cimport Runs, open_lane, search_runs
 from fastml._kernels.growth.sparse cimport SparseColumns, search_sparse
 from fastml._kernels.growth.subsets cimport Levels, order_levels
 from fastml._kernels.growth.sweeps cimport Sweep, mark_alive
 from fastml._kernels.growth.tiles cimport Tile, bucket_tile, collect_survivors, varies
-from fastml._kernels.nodes cimport SUBSET
+from fastml._kernels.nodes cimport MULTIWAY, SUBSET
 from fastml._kernels.simd cimport HALF, LANES, lowest_bit
 
 cdef cppclass Search:  # one thread's work space
@@ -25,6 +27,8 @@ cdef cppclass Search:  # one thread's work space
     Runs runs
     Levels levels
     SparseColumns sparse
+    Contest contest
+    Branches branches
     vector[Candidate] gaps_left  # columns with gaps, waiting to be tried with those on the left
 
 
@@ -43,6 +47,11 @@ cdef inline int prepare(Search* search, const Problem* problem) except -1 nogil:
     search.sweep.left_classes.resize(n_stats * HALF)
     search.sweep.right_classes.resize((n_buckets + 2) * n_stats * HALF)
     search.levels.sums.resize((MOST_SUBSET_LEVELS + 2) * n_stats)
+    if problem.by_column:
+        search.contest.splits.resize(problem.n_columns)
+        search.contest.ratings.resize(problem.n_columns)
+    if problem.by_column or problem.deals:
+        search.branches.of_sample.resize(problem.n_rows)
     return 0
 
 
@@ -54,7 +63,7 @@ cdef inline int _search_tile(
     cdef Tile* tile = &search.tile
     cdef Runs* runs = &search.runs
     cdef int32_t column
-    cdef int64_t count
+    cdef int64_t count, stat
     cdef uint32_t lanes
     cdef int lane
     if is_stopped(problem) or not bucket_tile(problem, region, buckets, tile):
@@ -62,6 +71,9 @@ cdef inline int _search_tile(
     if problem.has_gaps or problem.has_subsets:
         for lane in range(buckets.n_lanes):
             column = buckets.candidates[lane].column
+            if tile.low[lane] == 0:  # the first bucket holds the gaps that are set aside
+                for stat in range(region.n_stats):
+                    lane_sums(buckets, lane, 0)[stat * buckets.width] = 0
             if tile.low[lane] == tile.high[lane]:
                 continue
             if problem.kinds[column] == SUBSET:
@@ -74,7 +86,7 @@ cdef inline int _search_tile(
     offer_edges(problem, region, buckets, &search.sweep, best)
     if not buckets.coarse:
         return 0
-    lanes = mark_alive(problem, region, buckets, &search.sweep, best.gain - 2 * tolerance(region))
+    lanes = mark_alive(problem, region, buckets, &search.sweep, best)
     buckets.alive[0] = 0
     while lanes and not is_stopped(problem):
         lane = lowest_bit(lanes)
@@ -104,18 +116,25 @@ cdef inline int _flush(
     return 0
 
 
+cdef inline int _add_column(
+    const Problem* problem, const Region* region, Search* search, int32_t column, Split* best
+) except -1 nogil:
+    if problem.by_column:
+        enter(&search.contest, column)
+        if problem.kinds[column] == MULTIWAY:  # it has only one split
+            return 0
+    return _add_candidate(problem, region, search, Candidate(column, 0), best)
+
+
 cdef inline int _search_drawn(
     const Problem* problem, const Region* region, Search* search, Split* best
 ) except -1 nogil:
     cdef Draw draw = start_draw(problem.deck, region.seed)
     cdef int32_t column, wanted = problem.max_features
-    for _ in range(draw.size):
-        column = next_column(problem.deck, &draw)
-        if column < problem.n_columns and varies(problem, region, column):
-            _add_candidate(problem, region, search, Candidate(column, 0), best)
+    while wanted and not is_stopped(problem) and next_column(problem.deck, &draw, &column):
+        if varies(problem, region, column):
+            _add_column(problem, region, search, column, best)
             wanted -= 1
-        if wanted == 0 or is_stopped(problem):
-            break
     return _flush(problem, region, search, best)
 
 
@@ -123,20 +142,22 @@ cdef inline int32_t count_parts(const Problem* problem) noexcept nogil:
     """Into how many parts threads can divide one node's search."""
     if problem.cells.is_sparse or problem.max_features < problem.n_columns:
         return 1
+    if problem.by_column or problem.n_terms or problem.criterion == ERROR:
+        return 1  # the choice needs all the columns
     return min((problem.n_columns + LANES - 1) // LANES, 16)
 
 
-cdef inline int find_split(
+cdef inline int search_columns(
     const Problem* problem, const Region* region, Search* search, int part, int n_parts, Split* best
 ) except -1 nogil:
-    """Search one of `n_parts` shares of the columns."""
+    """Search one of `n_parts` shares of the columns, for `best_of` each."""
     cdef Buckets* buckets = &search.buckets
     cdef int32_t column, lane
     cdef size_t i
-    best[0] = no_split()
     buckets.n_lanes = 0
     search.gaps_left.clear()
-    search.tile.is_consecutive = problem.max_features == problem.n_columns
+    search.contest.entrants.clear()
+    search.tile.is_consecutive = problem.max_features == problem.n_columns and not problem.by_column
     if problem.cells.is_sparse:
         search_sparse(problem, region, &search.sparse, &search.runs, &search.sweep, best)
     elif search.tile.is_consecutive:
@@ -147,6 +168,11 @@ cdef inline int find_split(
                 buckets.candidates[lane] = Candidate(column + lane, 0)
             _flush(problem, region, search, best)
             column += n_parts * LANES
+    elif problem.max_features == problem.n_columns:
+        for column in range(problem.n_columns):
+            if varies(problem, region, column):
+                _add_column(problem, region, search, column, best)
+        _flush(problem, region, search, best)
     else:
         _search_drawn(problem, region, search, best)
     search.tile.is_consecutive = False
@@ -154,3 +180,14 @@ cdef inline int find_split(
         _add_candidate(problem, region, search, search.gaps_left[i], best)
     _flush(problem, region, search, best)
     return search_runs(problem, region, &search.runs, &search.sweep, best)
+
+
+cdef inline int find_split(
+    const Problem* problem, const Region* region, Search* search, int part, int n_parts, Split* best
+) except -1 nogil:
+    """Find the best split on one column, in one of `n_parts` shares of them."""
+    best[0] = no_split()
+    if not problem.by_column:
+        return search_columns(problem, region, search, part, n_parts, best)
+    search_columns(problem, region, search, 0, 1, search.contest.splits.data())
+    return judge(problem, region, &search.contest, &search.branches, best)

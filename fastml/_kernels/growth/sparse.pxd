@@ -10,7 +10,7 @@ from libcpp.vector cimport vector
 
 from fastml._kernels.growth.buckets cimport Candidate, add_sample
 from fastml._kernels.growth.draws cimport Draw, inverse_step, next_column, start_draw, turn_of
-from fastml._kernels.growth.problem cimport Problem, Region, Sample, Split, is_stopped, samples_of
+from fastml._kernels.growth.problem cimport Problem, Region, Sample, Split, is_stopped
 from fastml._kernels.growth.runs cimport Entry, Runs, add_run, search_runs
 from fastml._kernels.growth.stored cimport (
     Listing, Picker, entries_of, list_rows, mark_rows, pick, prefers_picking,
@@ -60,14 +60,14 @@ cdef inline void _sum_zeros(
             stored += 1
             if _rank_of(problem, candidate, entries[stored - 1]) != problem.zero_rank:
                 continue
-        add_sample(problem, region, samples_of(problem, region), i, zeros, 1)
+        add_sample(problem, region, region.samples, i, zeros, 1)
 
 
 cdef inline int _add_runs(
     const Problem* problem, const Region* region, SparseColumns* sparse, Candidate candidate,
     const Entry* entries, int32_t count, Runs* runs,
 ) except -1 nogil:
-    cdef const Sample* samples = samples_of(problem, region)
+    cdef const Sample* samples = region.samples
     cdef int64_t i, n_stats = region.n_stats
     cdef double* negative = sparse.sums.data() + n_stats
     cdef double* positive = negative + n_stats
@@ -131,15 +131,11 @@ cdef inline int _search_picked(
     cdef Draw draw = start_draw(problem.deck, region.seed)
     cdef int32_t column, count, wanted = problem.max_features
     mark_rows(problem, region, picker, True)
-    for _ in range(draw.size):
-        column = next_column(problem.deck, &draw)
-        if column < problem.n_columns:
-            count = pick(picker, column)
-            wanted -= _search_column(
-                problem, region, sparse, column, picker.picked.data(), count, runs, sweep, best
-            )
-        if wanted == 0 or is_stopped(problem):
-            break
+    while wanted and not is_stopped(problem) and next_column(problem.deck, &draw, &column):
+        count = pick(picker, column)
+        wanted -= _search_column(
+            problem, region, sparse, column, picker.picked.data(), count, runs, sweep, best
+        )
     return mark_rows(problem, region, picker, False)
 
 
@@ -148,7 +144,7 @@ cdef inline int _search_listed(
     Split* best,
 ) except -1 nogil:
     cdef Listing* listing = &sparse.listing
-    list_rows(problem, samples_of(problem, region), region.count, listing)
+    list_rows(problem, region.samples, region.count, listing)
     cdef int32_t i, column, size = listing.n_columns, end = 0, wanted = problem.max_features
     cdef Draw draw = start_draw(problem.deck, region.seed)
     cdef int64_t inverse = inverse_step(&draw) if wanted < size else 0
@@ -174,7 +170,7 @@ cdef inline int search_sparse(
     const Problem* problem, const Region* region, SparseColumns* sparse, Runs* runs, Sweep* sweep,
     Split* best,
 ) except -1 nogil:
-    cdef const Sample* samples = samples_of(problem, region)
+    cdef const Sample* samples = region.samples
     cdef int64_t i
     sparse.sums.assign(4 * region.n_stats, 0)
     sparse.rows.assign(2 * region.n_stats, 0)

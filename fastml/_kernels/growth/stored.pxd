@@ -10,7 +10,7 @@ from libcpp.algorithm cimport reverse
 from libcpp.vector cimport vector
 
 from fastml._kernels.cells cimport index_at
-from fastml._kernels.growth.problem cimport Problem, Region, Sample, samples_of, stored_rank
+from fastml._kernels.growth.problem cimport Problem, Region, Sample, stored_rank
 from fastml._kernels.growth.runs cimport Entry
 
 cdef enum:
@@ -89,7 +89,7 @@ cdef inline int mark_rows(
     const Problem* problem, const Region* region, Picker* picker, bint is_open
 ) except -1 nogil:
     """Open a node for picking, or close it again."""
-    cdef const Sample* samples = samples_of(problem, region)
+    cdef const Sample* samples = region.samples
     cdef int32_t i
     if picker.samples.empty():
         list_rows(problem, NULL, problem.n_rows, &picker.table)

@@ -10,7 +10,9 @@ its rows above the mean one way and all the others the other way.
 
 Class criteria. A side's cost C, weight times impurity, is concave in its class weights. Adding a
 bucket's rows of class k to a side therefore costs at least a known slope for each unit of weight,
-and no split inside the bucket beats sending each class to the side with the lower slope.
+and no split inside the bucket beats sending each class to the side with the lower slope. A split
+that lowers classification error has different majorities on its sides, and gets no more rows right
+than if each side took all the bucket's rows of its own.
 """
 
 from libc.math cimport INFINITY, NAN
@@ -19,7 +21,8 @@ from libcpp.vector cimport vector
 
 from fastml._kernels.growth.buckets cimport FINEST_BUCKETS, Buckets
 from fastml._kernels.growth.problem cimport (
-    ABOVE, BELOW, ENTROPY, SQUARED_ERROR, WEIGHT, Problem, Region, counts_rows,
+    ABOVE, BELOW, ENTROPY, ERROR, GINI, SQUARED_ERROR, WEIGHT, Criterion, Problem, Region, Split,
+    best_of, counts_rows, tolerance,
 )
 from fastml._kernels.simd cimport (
     HALF, LANES, dbits_at_least, dless, dload, dlog_ratio, dmax, dmin, dselect, dsplat, dstore, vd,
@@ -31,6 +34,7 @@ cdef cppclass Sweep:  # [edge][lane], where edge e's right side is all that foll
     double right_values[(FINEST_BUCKETS + 2) * LANES]  # centred sums, or costs
     double left_values[(FINEST_BUCKETS + 2) * LANES]  # costs
     double best[LANES]
+    double floors[LANES]  # the gain that a split needs to matter
     vector[double] left_classes  # [class][HALF]
     vector[double] right_classes  # [bucket][class][HALF]
 
@@ -74,13 +78,14 @@ cdef inline vd _score_scalar(
 
 
 cdef inline uint32_t _bound_scalar(
-    const Region* region, Buckets* buckets, Sweep* sweep, int lane, double floor, bint is_regressor
+    const Region* region, Buckets* buckets, Sweep* sweep, int lane, bint is_regressor
 ) noexcept nogil:
     cdef int64_t width = buckets.width, at = lane, bucket
     cdef const double* sums = buckets.sums + lane
     cdef vd down = dsplat(region.pull[BELOW]), up = dsplat(region.pull[ABOVE])
     cdef vd low_heft = dsplat(region.heft[BELOW]), high_heft = dsplat(region.heft[ABOVE])
-    cdef vd weight = dsplat(0), centred = dsplat(0), needed = dsplat(floor), tiny = dsplat(5e-324)
+    cdef vd weight = dsplat(0), centred = dsplat(0), tiny = dsplat(5e-324)
+    cdef vd needed = dload(sweep.floors + lane)
     cdef vd fall, rise, low_weight, high_weight, right, right_weight, a, b, excess
     cdef uint32_t alive, any_alive = 0
     dstore(sweep.right_weights + lane + (buckets.n_buckets - 1) * LANES, dsplat(0))
@@ -105,24 +110,25 @@ cdef inline uint32_t _bound_scalar(
 
 cdef inline vd _add_bucket(
     const double* sums, int64_t width, int n_classes, const double* before, double* after,
-    bint is_entropy, vd* weight,
+    Criterion criterion, vd* weight,
 ) noexcept nogil:
     """Add a bucket to a side's class weights, and return the side's cost; NaN if it is empty."""
-    cdef vd total = dsplat(0), cost = dsplat(0), part, rest = dsplat(0)
+    cdef vd total = dsplat(0), cost = total, part = total, rest = total, top = total
     cdef int64_t k
     for k in range(n_classes):
         part = dload(before + k * HALF) + dload(sums + k * width)
         dstore(after + k * HALF, part)
-        cost += part * total
-        rest = total
+        cost += dmin(part, top) if criterion == ERROR else part * total
+        top, rest = dmax(part, top), total
         total += part
     weight[0] = total
-    if not is_entropy:
+    if criterion == GINI:
         return cost / total
-    cost = part * dlog_ratio(part, rest)  # the heaviest class, for which total - part would cancel
-    for k in range(n_classes - 1):
-        part = dload(after + k * HALF)
-        cost += part * dlog_ratio(part, total - part)
+    if criterion == ENTROPY:
+        cost = part * dlog_ratio(part, rest)  # the heaviest class, where total - part would cancel
+        for k in range(n_classes - 1):
+            part = dload(after + k * HALF)
+            cost += part * dlog_ratio(part, total - part)
     return dselect(dless(dsplat(0), total), cost, dsplat(NAN))
 
 
@@ -133,7 +139,7 @@ cdef inline void _zero(double* classes, int n_classes) noexcept nogil:
 
 
 cdef inline vd _score_classes(
-    const Region* region, const Buckets* buckets, Sweep* sweep, int lane, bint is_entropy
+    const Region* region, const Buckets* buckets, Sweep* sweep, int lane, Criterion criterion
 ) noexcept nogil:
     cdef int64_t width = buckets.width, stride = buckets.stride, at
     cdef int64_t edge, last = buckets.n_buckets - 1
@@ -144,14 +150,14 @@ cdef inline vd _score_classes(
     _zero(classes, n_classes)
     for edge in range(last - 1, -1, -1):
         at = edge * LANES + lane
-        cost = _add_bucket(sums, width, n_classes, classes, classes, is_entropy, &weight)
+        cost = _add_bucket(sums, width, n_classes, classes, classes, criterion, &weight)
         dstore(sweep.right_weights + at, weight)
         dstore(sweep.right_values + at, cost)
         sums -= stride
     _zero(classes, n_classes)
     for edge in range(last):
         at = edge * LANES + lane
-        cost = _add_bucket(sums, width, n_classes, classes, classes, is_entropy, &weight)
+        cost = _add_bucket(sums, width, n_classes, classes, classes, criterion, &weight)
         gain = dsplat(region.cost) - (cost + dload(sweep.right_values + at))
         dstore(sweep.left_values + at, cost)
         dstore(sweep.gains + at, gain)
@@ -161,7 +167,7 @@ cdef inline vd _score_classes(
 
 
 cdef inline uint32_t _bound_classes(
-    const Region* region, Buckets* buckets, Sweep* sweep, int lane, double floor, bint is_entropy
+    const Region* region, Buckets* buckets, Sweep* sweep, int lane, Criterion criterion
 ) noexcept nogil:
     cdef int64_t width = buckets.width, stride = buckets.stride, at = lane, bucket, k
     cdef int64_t n_classes = region.n_classes, last = buckets.n_buckets - 1
@@ -170,6 +176,7 @@ cdef inline uint32_t _bound_classes(
     cdef double* right = sweep.right_classes.data() + last * n_classes * HALF
     cdef vd zero = dsplat(0), weight = zero, left_cost = zero, right_cost, right_weight, added
     cdef vd part, cost, left_rest, right_rest, left_part, right_part, left_scale, right_scale
+    cdef vd odds, most_right, left_top, right_top
     cdef uint32_t alive, any_alive = 0
     _zero(left, n_classes)
     _zero(right, n_classes)
@@ -184,7 +191,7 @@ cdef inline uint32_t _bound_classes(
     for bucket in range(last + 1):
         right_weight = dload(sweep.right_weights + at)
         right_cost = dmax(dload(sweep.right_values + at), zero)
-        added = zero
+        added = most_right = left_top = right_top = zero
         for k in range(n_classes):
             added += dload(sums + k * width)
         left_scale, right_scale = dsplat(1) / (weight + added), dsplat(1) / (right_weight + added)
@@ -195,16 +202,20 @@ cdef inline uint32_t _bound_classes(
             right_rest = right_weight - dload(right + k * HALF)
             left_part, right_part = dload(left + k * HALF) + part, dload(right + k * HALF) + part
             dstore(left + k * HALF, left_part)
-            if is_entropy:  # the slope where all of the bucket's class k, and no other, has joined
-                part *= dlog_ratio(
-                    dsplat(1), dmax(dmin(left_rest / left_part, right_rest / right_part), zero)
-                )
+            if criterion == ENTROPY:  # the slope where the bucket's class k alone has joined
+                odds = dmax(dmin(left_rest / left_part, right_rest / right_part), zero)
+                part *= dlog_ratio(dsplat(1), dmin(odds, dsplat(1e300)))  # a lane may lack class k
+            elif criterion == ERROR:
+                most_right = dmax(most_right, dmax(left_part + right_top, right_part + left_top))
+                left_top, right_top = dmax(left_top, left_part), dmax(right_top, right_part)
             else:  # the chord to where the whole bucket has joined as class k
                 part *= dmin(
                     (left_rest - left_cost) * left_scale, (right_rest - right_cost) * right_scale
                 )
             cost += part
-        alive = dbits_at_least(dsplat(region.cost - floor), cost) << lane
+        if criterion == ERROR:
+            cost = (weight + added + right_weight) * dsplat(1 - 1e-14) - most_right
+        alive = dbits_at_least(dsplat(region.cost) - dload(sweep.floors + lane), cost) << lane
         buckets.alive[bucket] |= alive
         any_alive |= alive
         weight += added
@@ -219,22 +230,26 @@ cdef inline vd _forbid_small_leaves(
     const Problem* problem, const Region* region, const Buckets* buckets, Sweep* sweep, int lane
 ) noexcept nogil:
     """Strike out the edges that leave a side too few rows or too little weight."""
-    cdef const double* counts = (
-        buckets.sums + (region.n_stats - 1) * buckets.width + lane
-    )
-    cdef vd count = dsplat(0), best = dsplat(-INFINITY), gain, right, lighter
+    cdef int64_t edge, at, k, width = buckets.width, stride = buckets.stride
+    cdef const double* sums = buckets.sums + lane
+    cdef const double* counts = sums + (region.n_stats - 1) * width
+    cdef vd count = dsplat(0), weight = dsplat(0), best = dsplat(-INFINITY), gain, lighter
     cdef vd fewest = dsplat(problem.min_samples_leaf), lightest = dsplat(problem.min_weight_leaf)
-    cdef int64_t edge, at
+    cdef vd n_rows = dsplat(0 if problem.is_fractional else region.count)
+    for edge in range(buckets.n_buckets if problem.is_fractional else 0):
+        n_rows += dload(counts + edge * stride)
     for edge in range(buckets.n_buckets - 1):
         at = edge * LANES + lane
-        gain, right = dload(sweep.gains + at), dload(sweep.right_weights + at)
+        gain = dload(sweep.gains + at)
         if counts_rows(problem):
-            count += dload(counts)
-            counts += buckets.stride
-            lighter = dmin(count, dsplat(region.count) - count)
-            gain = dselect(dless(lighter, fewest), dsplat(NAN), gain)
+            count += dload(counts + edge * stride)
+            gain = dselect(dless(dmin(count, n_rows - count), fewest), dsplat(NAN), gain)
         if problem.min_weight_leaf > 0:
-            lighter = dmin(right, dsplat(region.weight) - right)
+            for k in range(region.n_classes):
+                weight += dload(sums + edge * stride + k * width)
+            if problem.criterion == SQUARED_ERROR:
+                weight += dload(sums + edge * stride + WEIGHT * width)
+            lighter = dmin(weight, dload(sweep.right_weights + at))
             gain = dselect(dless(lighter, lightest), dsplat(NAN), gain)
         dstore(sweep.gains + at, gain)
         best = dmax(gain, best)
@@ -254,34 +269,37 @@ cdef inline void score_edges(
         elif region.is_scalar:
             best = _score_scalar(region, buckets, sweep, lane, False)
         elif problem.criterion == ENTROPY:
-            best = _score_classes(region, buckets, sweep, lane, True)
+            best = _score_classes(region, buckets, sweep, lane, ENTROPY)
+        elif problem.criterion == GINI:
+            best = _score_classes(region, buckets, sweep, lane, GINI)
         else:
-            best = _score_classes(region, buckets, sweep, lane, False)
+            best = _score_classes(region, buckets, sweep, lane, ERROR)
         if counts_rows(problem) or problem.min_weight_leaf > 0:
             best = _forbid_small_leaves(problem, region, buckets, sweep, lane)
         dstore(sweep.best + lane, best)
 
 
 cdef inline uint32_t mark_alive(
-    const Problem* problem, const Region* region, Buckets* buckets, Sweep* sweep, double floor
+    const Problem* problem, const Region* region, Buckets* buckets, Sweep* sweep, Split* best
 ) noexcept nogil:
-    """After `score_edges`, mark buckets that could hide a gain of `floor`; return their lanes."""
-    cdef uint32_t lanes = 0
+    """After `score_edges`, mark the buckets that could hide the best split; return their lanes."""
+    cdef uint32_t lanes = 0, bounded
     cdef int half, lane, bucket
+    for lane in range(buckets.n_lanes):
+        sweep.floors[lane] = best_of(problem, best, buckets.candidates[lane].column).gain
+        sweep.floors[lane] -= 2 * tolerance(region)
+        if problem.criterion == ERROR:  # splits that gain nothing are left to Gini
+            sweep.floors[lane] = max(sweep.floors[lane], tolerance(region))
+        lanes |= <uint32_t>(sweep.floors[lane] <= 0) << lane
+    lanes, bounded = buckets.coarse & lanes, buckets.coarse & ~lanes
     for bucket in range(buckets.n_buckets):
-        buckets.alive[bucket] = buckets.coarse if floor <= 0 else 0
-    if floor <= 0:
-        return buckets.coarse
+        buckets.alive[bucket] = lanes
     for half in range(buckets.width // HALF):
         lane = half * HALF
-        if not buckets.coarse >> lane & (1 << HALF) - 1:
+        if not bounded >> lane & (1 << HALF) - 1:
             continue
         if region.is_scalar:
-            lanes |= _bound_scalar(
-                region, buckets, sweep, lane, floor, problem.criterion == SQUARED_ERROR
-            )
+            lanes |= _bound_scalar(region, buckets, sweep, lane, problem.criterion == SQUARED_ERROR)
         else:
-            lanes |= _bound_classes(
-                region, buckets, sweep, lane, floor, problem.criterion == ENTROPY
-            )
+            lanes |= _bound_classes(region, buckets, sweep, lane, problem.criterion)
     return lanes & buckets.coarse

@@ -14,10 +14,9 @@ from fastml._kernels.growth.buckets cimport (
 )
 from fastml._kernels.growth.index cimport collect_members, cover_column, fill_from_index
 from fastml._kernels.growth.problem cimport (
-    SQUARED_ERROR, WEIGHT, Problem, Region, Sample, counts_rows, is_indexed, is_stopped, load_rank,
-    samples_of,
+    AHEAD, SQUARED_ERROR, WEIGHT, Problem, Region, Sample, counts_rows, is_indexed, is_stopped,
+    load_rank,
 )
-from fastml._kernels.growth.regions cimport AHEAD
 from fastml._kernels.growth.runs cimport Entry
 from fastml._kernels.nodes cimport REORDERED, SUBSET
 from fastml._kernels.simd cimport (
@@ -81,13 +80,17 @@ cdef inline void _gather_scattered(
 
 
 cdef inline bint _is_altered(const Problem* problem, Candidate candidate) noexcept nogil:
-    return candidate.gaps_as or problem.kinds[candidate.column] == REORDERED
+    return problem.is_fractional or candidate.gaps_as or (
+        problem.kinds[candidate.column] == REORDERED
+    )
 
 
 cdef inline int32_t _alter(
     const Problem* problem, Candidate candidate, int32_t rank
 ) noexcept nogil:
-    """A rank of the table as the candidate sees it."""
+    """A rank of the table as the candidate sees it. Gaps that are set aside have rank 0."""
+    if problem.is_fractional and rank == problem.gap_ranks[candidate.column]:
+        return 0
     if problem.kinds[candidate.column] == REORDERED:
         rank = problem.level_ranks[problem.level_starts[candidate.column] + rank - 1]
     if candidate.gaps_as:
@@ -138,8 +141,8 @@ cdef inline void _fill(
     Tile* tile,
 ) noexcept nogil:
     """Add the tile's rows, which are the region's from `start` on, to the buckets."""
-    cdef const Sample* samples = samples_of(problem, region) + start
-    cdef const double* distances = problem.distances + region.start + start
+    cdef const Sample* samples = region.samples + start
+    cdef const double* distances = region.distances + start
     cdef const int32_t* ranks = &buckets.places[0] if buckets.n_placed else &tile.ranks[0]
     cdef double* sums = buckets.sums
     cdef vi low = isplat(0) if buckets.n_placed else iload(buckets.low)
@@ -190,7 +193,7 @@ cdef inline bint bucket_tile(
     const Problem* problem, const Region* region, Buckets* buckets, Tile* tile
 ) noexcept nogil:
     """Fill the buckets for their candidates; false if there is nothing to sweep."""
-    cdef const Sample* samples = samples_of(problem, region)
+    cdef const Sample* samples = region.samples
     cdef int64_t start = 0, size, count = region.count
     cdef int32_t widest = 0
     cdef int lane
@@ -232,7 +235,7 @@ cdef inline int64_t collect_survivors(
     int lane, Entry* survivors,
 ) noexcept nogil:
     """List the rows in a lane's live buckets, and return their number."""
-    cdef const Sample* samples = samples_of(problem, region)
+    cdef const Sample* samples = region.samples
     cdef Candidate candidate = buckets.candidates[lane]
     cdef const uint8_t* column = problem.ranks + <int64_t>candidate.column * problem.rank_size
     cdef int32_t rank, low = buckets.low[lane], shift = buckets.shift[lane]
@@ -257,7 +260,7 @@ cdef inline int64_t collect_survivors(
 cdef inline bint varies(
     const Problem* problem, const Region* region, int32_t column
 ) noexcept nogil:
-    cdef const Sample* samples = samples_of(problem, region)
+    cdef const Sample* samples = region.samples
     cdef const uint8_t* ranks = problem.ranks + <int64_t>column * problem.rank_size
     cdef int64_t i, count = region.count, row_size = problem.row_size
     cdef uint32_t mask = problem.rank_mask

@@ -1,4 +1,4 @@
-"""NumPy's view of the node layout that `fastml/_kernels/nodes.pxd` describes."""
+"""Python's view of a tree's layout: the constants of `nodes.pxd`, and a Node as a dtype."""
 
 import numpy as np
 
@@ -10,8 +10,3 @@ NODE = np.dtype(
         "offsets": [0, 0, 0, 0, 4, 8, 12],
     }
 )
-
-GAPS_LEFT = 1
-THRESHOLD, SUBSET, REORDERED = 0, 2, 4
-KIND_MASK = 6
-COLUMN_SHIFT = 3

@@ -1,0 +1,115 @@
+"""Walk a tree, and keep track of which values of each column can reach the current node."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastml._kernels.nodes import MULTIWAY, UNMET
+from fastml.tree._structure import COMBINED, Indices, Tree
+
+
+class Reach(NamedTuple):
+    """Which of one column's values can reach a node."""
+
+    levels: Indices
+    has_values: bool = True
+    gaps: bool = True
+    low: int = -1  # the ancestors whose thresholds are nearest on each side
+    high: int = -1
+
+
+class Visit(NamedTuple):
+    node: int
+    depth: int
+    parent: int
+    sides: dict[int, Reach]  # what of the node's column reaches each child
+    # What reaches the node itself, by column; by ~node for an oblique split. The walk changes it.
+    reaches: dict[int, Reach]
+
+
+def walk(tree: Tree, max_depth: float) -> Iterator[Visit]:
+    """Visit the root, and the children of the splits down to `max_depth`, depth first."""
+    is_multiway = tree.kinds == MULTIWAY
+    reaches: dict[int, Reach] = {}
+    path: list[tuple[int, int, Reach | None, dict[int, Reach]]] = []
+    pending = [(0, 0)]
+    while pending:
+        node, depth = pending.pop()
+        while len(path) > depth:
+            _, key, before, _ = path.pop()
+            if before is None:
+                del reaches[key]
+            else:
+                reaches[key] = before
+        parent, sides = -1, {}
+        if path:
+            parent, key, _, siblings = path[-1]
+            reaches[key] = siblings[node]
+        if depth <= max_depth and tree.children_left[node] >= 0:
+            key = ~node if tree.feature[node] == COMBINED else int(tree.feature[node])
+            before = reaches.get(key)
+            reach = before or Reach(np.arange(tree.schema.n_levels[key] if key >= 0 else 0))
+            sides = (_divide_by_level if is_multiway[node] else _divide_in_two)(tree, node, reach)
+            path.append((node, key, before, sides))
+            pending += [(child, depth + 1) for child in reversed(sides)]
+        yield Visit(node, depth, parent, sides, reaches)
+
+
+def columns_with_gaps(tree: Tree) -> NDArray[np.bool_]:
+    """Mark the columns whose gaps ever go another way than untrained ones would.
+
+    Those join the heaviest child, or the last of equals.
+    """
+    has_gaps = np.zeros(tree.n_features, bool)
+    if tree.is_fractional:
+        return has_gaps
+    splits, weights = np.flatnonzero(tree.feature >= 0), tree.weighted_n_node_samples
+    columns, lasts = tree.feature[splits], tree.children_right[splits]
+    left, right = weights[splits + 1], weights[lasts]
+    learned = np.where(tree.missing_go_to_left[splits], left <= right, left > right)
+    learned |= np.isinf(tree.threshold[splits])
+    if len(tree.branch_levels):
+        ends_in_gaps = tree.branch_levels[lasts] == tree.schema.n_levels[columns]
+        learned = np.where(tree.kinds[splits] == MULTIWAY, ends_in_gaps, learned)
+    has_gaps[columns[learned]] = True
+    return has_gaps
+
+
+def _divide_in_two(tree: Tree, node: int, reach: Reach) -> dict[int, Reach]:
+    threshold, gap_child = tree.threshold[node], tree.gap_child(node)
+    left, right = node + 1, int(tree.children_right[node])
+    if len(reach.levels):
+        goes_left = tree.left_levels(node)[reach.levels]
+        sides = {left: reach.levels[goes_left], right: reach.levels[~goes_left]}
+        reaches = {
+            child: reach._replace(levels=levels, has_values=len(levels) > 0)
+            for child, levels in sides.items()
+        }
+    else:
+        reaches = {left: reach, right: reach._replace(has_values=threshold != math.inf)}
+    if math.isfinite(threshold):
+        reaches = {
+            left: reaches[left]._replace(high=node),
+            right: reaches[right]._replace(low=node),
+        }
+    return {
+        child: side._replace(gaps=reach.gaps and (tree.is_fractional or child == gap_child))
+        for child, side in reaches.items()
+    }
+
+
+def _divide_by_level(tree: Tree, node: int, reach: Reach) -> dict[int, Reach]:
+    """The branch of the levels that had no rows is stored first, but told last."""
+    children, gap_child = tree.children(node), tree.gap_child(node)
+    codes, n_levels = tree.branch_levels[children], tree.schema.n_levels[tree.feature[node]]
+    sides = {
+        child: Reach(np.array([code]), code < n_levels, tree.is_fractional or child == gap_child)
+        for child, code in zip(children, codes.tolist(), strict=True)
+        if code != UNMET
+    }
+    if codes[0] == UNMET:
+        sides[children[0]] = Reach(np.setdiff1d(reach.levels, codes), gaps=False)
+    return sides
