@@ -1,6 +1,7 @@
 """One column of the caller's data, in a form that no longer depends on its library."""
 
 import math
+import re
 import sys
 from collections.abc import Collection, Iterable
 from datetime import date, timedelta
@@ -31,6 +32,7 @@ _KINDS_OF_TYPES: list[tuple[Any, Kind]] = [
     (str | bytes, "category"),
 ]
 _KNOWN_TYPES = tuple(types for types, _ in reversed(_KINDS_OF_TYPES))
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
 
 
 class Plain(NamedTuple):
@@ -155,6 +157,11 @@ def require_distinct_as_floats(column: Plain, what: str) -> None:
 def object_array(items: Collection[Any]) -> Array:
     """Return a 1-D array of the items, even if they are sequences."""
     return np.fromiter(items, dtype=object, count=len(items))
+
+
+def visible(text: str) -> str:
+    """Spell out line breaks and other control characters, as Python does."""
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def quote(items: Iterable[Any], limit: int = 5) -> str:

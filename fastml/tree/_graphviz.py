@@ -1,6 +1,5 @@
 """Write a tree in Graphviz's DOT language."""
 
-import colorsys
 import html
 import os
 from collections import defaultdict
@@ -8,38 +7,21 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TextIO
 
-import numpy as np
-
-from fastml._core.parameters import Boolean, Choice, Instance, Integer, Satisfies
-from fastml.tree._names import check_export, column_namer, name_classes
-from fastml.tree._outline import Outline, Stop, rounded, visible
+from fastml._core.parameters import Boolean, Choice, Instance, Satisfies
+from fastml._core.values import visible
+from fastml.tree._boxes import BOX_RULES, Boxes
+from fastml.tree._names import check_export
+from fastml.tree._outline import Stop
 from fastml.tree._single import DecisionTree
-from fastml.tree._structure import Floats
 
-_SWITCHES = (
-    "filled",
-    "leaves_parallel",
-    "impurity",
-    "node_ids",
-    "proportion",
-    "rotate",
-    "rounded",
-    "special_characters",
-    "show_missing",
-)
 _RULES = {
+    **BOX_RULES,
     "out_file": Satisfies(lambda file: hasattr(file, "write"), "an open file")
     | Satisfies(lambda path: isinstance(path, str | os.PathLike), "a path")
     | Choice(None),
-    "max_depth": Integer(0) | Choice(None),
-    "label": Choice("all", "root", "none"),
-    "precision": Integer(0),
     "fontname": Instance(str),
-} | dict.fromkeys(_SWITCHES, Boolean())
-
-_FIRST_HUE = 25 / 360  # orange
-_SATURATION, _BRIGHTNESS = 0.75, 0.9
-_CUT_OFF_COLOUR = "#C0C0C0"
+    **dict.fromkeys(("leaves_parallel", "rotate", "special_characters"), Boolean()),
+}
 
 
 def export_graphviz(
@@ -122,41 +104,22 @@ def export_graphviz(
     return None
 
 
-class _Drawing:
+class _Drawing(Boxes):
     """One tree under one set of `export_graphviz`'s options."""
 
     def __init__(self, model: DecisionTree, options: dict[str, Any]) -> None:
-        self._tree, self._criterion, self._options = model.tree_, model.criterion, options
-        if self._criterion == "gain_ratio":
-            self._criterion = "entropy"
         self._is_html = options["special_characters"]
-        subscript = "<SUB>{}</SUB>" if self._is_html else "[{}]"
-        given = options["class_names"]
-        if isinstance(given, bool | np.bool_):
-            count = self._tree.class_count if given else 0
-            self._classes = [f"y{subscript.format(index)}" for index in range(count)]
-        else:
-            self._classes = [self._escape(name) for name in name_classes(model, given)]
-        self._outline = Outline(
-            self._tree,
-            options["max_depth"],
-            name=column_namer(model, options["feature_names"], self._escape, f"x{subscript}"),
-            number=repr,
-            decimals=options["precision"],
-            show_missing=options["show_missing"],
-        )
+        if self._is_html:
+            self._subscript, self._hash, self._at_most = "<SUB>{}</SUB>", "&#35;", "&le;"
+        super().__init__(model, options)
 
     def lines(self) -> Iterator[str]:
         options, ranks = self._options, defaultdict[int | None, list[str]](list)
-        colours = self._colours() if options["filled"] else None
         captions: dict[int, str] = {}
         yield from self._preamble()
-        for stop in self._outline:
-            is_shown = options["max_depth"] is None or stop.depth <= options["max_depth"]
-            box = self._label(stop) if is_shown else '"(...)"'
-            if colours is not None:
-                box += f', fillcolor="{_hex(colours[stop.node]) if is_shown else _CUT_OFF_COLOUR}"'
-            yield f"{stop.node} [label={box}] ;"
+        for stop in self.outline:
+            fill = f', fillcolor="{self.colour(stop)}"' if options["filled"] else ""
+            yield f"{stop.node} [label={self._quoted(self.rows(stop))}{fill}] ;"
             if stop.depth:
                 yield f"{stop.parent} -> {stop.node}{captions.pop(stop.node, '')} ;"
             captions |= self._captions(stop)
@@ -192,58 +155,8 @@ class _Drawing:
         angle = 45 if is_first != self._options["rotate"] else -45
         return f' [labeldistance=2.5, labelangle={angle}, headlabel="{is_first}"]'
 
-    def _label(self, stop: Stop) -> str:
-        is_titled = {"all": True, "root": not stop.depth, "none": False}[self._options["label"]]
-        return self._quoted([title * is_titled + text for title, text in self._facts(stop)])
-
     def _quoted(self, rows: list[str]) -> str:
         return f"<{'<br/>'.join(rows)}>" if self._is_html else '"' + r"\n".join(rows) + '"'
-
-    def _facts(self, stop: Stop) -> Iterator[tuple[str, str]]:
-        """Yield each row of a node's box, as its title and its text."""
-        tree, node, options = self._tree, stop.node, self._options
-        if options["node_ids"]:
-            yield "node ", f"&#35;{node}" if self._is_html else f"#{node}"
-        if stop.branches and stop.is_multiway:
-            yield "", stop.branches[node + 1].subject
-        elif stop.branches:
-            subject, relation, value = stop.branches[node + 1]
-            relation = relation.replace("<=", "&le;") if self._is_html else relation
-            yield "", f"{subject} {relation} {self._escape(value)}"
-        if options["impurity"]:
-            yield f"{self._criterion} = ", self._number(tree.impurity[node])
-        n_rows, n_all = tree.n_node_samples[node], tree.n_node_samples[0]
-        yield "samples = ", f"{n_rows / n_all:.1%}" if options["proportion"] else str(n_rows)
-        yield "value = ", self._value(node)
-        if self._classes:
-            yield "class = ", self._classes[tree.value[node].argmax()]
-
-    def _value(self, node: int) -> str:
-        value = self._tree.value[node, 0]
-        if not self._tree.class_count:
-            return self._number(value[0])
-        if self._options["proportion"]:
-            texts = [self._number(share) for share in value]
-        else:
-            texts = [self._number(w) for w in value * self._tree.weighted_n_node_samples[node]]
-            if all(text.endswith(".0") for text in texts):
-                texts = [text.removesuffix(".0") for text in texts]
-        return f"[{', '.join(texts)}]"
-
-    def _number(self, value: float) -> str:
-        return repr(rounded(value, self._options["precision"]))
-
-    def _colours(self) -> Floats:
-        """Return each node's red, green and blue: its class's hue, paler for a smaller lead."""
-        values = self._tree.value[:, 0]
-        if self._tree.class_count:
-            second, first = np.sort(np.pad(values, [(0, 0), (1, 0)]))[:, -2:].T
-            strengths = (first - second) / (1 - second)
-        else:
-            strengths = (values[:, 0] - values.min()) / (np.ptp(values) or 1)
-        hues = (_FIRST_HUE + np.arange(values.shape[1]) / values.shape[1]) % 1
-        palette = np.array([colorsys.hsv_to_rgb(hue, _SATURATION, _BRIGHTNESS) for hue in hues])
-        return np.asarray(1 - strengths[:, None] * (1 - palette[values.argmax(axis=1)]))
 
     def _escape(self, text: str) -> str:
         """Make the user's text plain text in a label. Its line breaks stay line breaks."""
@@ -256,7 +169,3 @@ class _Drawing:
 
 def _in_quotes(text: str) -> str:
     return text.replace("\\", "\\\\").replace('"', '\\"')
-
-
-def _hex(colour: Floats) -> str:
-    return "#" + bytes(round(255 * part) for part in colour.tolist()).hex()

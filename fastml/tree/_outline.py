@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from fastml._core.column import Column
 from fastml._core.dates import format_days
+from fastml._core.values import visible
 from fastml._kernels.nodes import COLUMN_SHIFT, MULTIWAY
 from fastml.tree._reach import Reach, columns_with_gaps, walk
 from fastml.tree._structure import COMBINED, Indices, Tree
@@ -23,7 +24,6 @@ _MOST_ROUNDING = 0.05
 # It may move an oblique split by about this share of a deviation.
 _TERM_ROUNDING = 1e-4
 _UNITS_A_DAY = {"days": 1, "hours": 24, "minutes": 24 * 60, "seconds": 24 * 60 * 60}
-_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
 _UNCLEAR_IN_A_LIST = re.compile(r"[,{}]|^[\s']|\s$|^$")
 
 
@@ -172,11 +172,6 @@ def rounded(value: float, decimals: int, most_error: float = math.inf) -> float:
     while abs(round(value, decimals) - value) > most_error:
         decimals += 1
     return round(value, decimals) + 0.0  # never -0.0
-
-
-def visible(text: str) -> str:
-    """Spell out line breaks and other control characters, as Python does."""
-    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def _subset(

@@ -5,8 +5,9 @@ from functools import partial
 from typing import Any
 
 from fastml._core.parameters import Boolean, Choice, Integer
+from fastml._core.values import visible
 from fastml.tree._names import check_export, column_namer, name_classes
-from fastml.tree._outline import Condition, Outline, rounded, visible
+from fastml.tree._outline import Condition, Outline, rounded
 from fastml.tree._single import DecisionTree
 
 _RULES = {"decimals": Integer(0), "show_missing": Boolean()}
