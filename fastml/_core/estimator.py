@@ -237,7 +237,10 @@ class Classifier(Estimator):
 
     def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return the weighted share of rows that are predicted correctly."""
-        predicted = self.predict(X)
+        return self._score_of(self.predict(X), y, sample_weight)
+
+    @staticmethod
+    def _score_of(predicted: NDArray[Any], y: ArrayLike, sample_weight: ArrayLike | None) -> float:
         classes, codes = encode_labels(y, len(predicted))
         return accuracy(classes[codes], predicted, read_weights(sample_weight, len(predicted)))
 
@@ -253,7 +256,10 @@ class Regressor(Estimator):
 
     def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return R^2: the weighted share of the variance of `y` that the predictions explain."""
-        predicted = self.predict(X)
+        return self._score_of(self.predict(X), y, sample_weight)
+
+    @staticmethod
+    def _score_of(predicted: NDArray[Any], y: ArrayLike, sample_weight: ArrayLike | None) -> float:
         targets = read_targets(y, len(predicted))
         return r_squared(targets, predicted, read_weights(sample_weight, len(predicted)))
 

@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable, Container, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, TypeVar, get_args
 
 import numpy as np
@@ -38,6 +40,18 @@ THREADED_ROWS = 20_000
 # The rough cost of encoding a table that has some text, which decides whether threads pay.
 _SECONDS_A_CELL = 5e-9
 _NUMBER_OR_NONE = NUMBER_TYPES | {type(None)}
+
+_are_unseen_reported = ContextVar("are_unseen_reported", default=False)
+
+
+@contextmanager
+def unseen_reported() -> Iterator[None]:
+    """Keep schemas from warning of unseen categories, in this block and the jobs that it starts."""
+    token = _are_unseen_reported.set(True)
+    try:
+        yield
+    finally:
+        _are_unseen_reported.reset(token)
 
 
 class Schema:
@@ -122,7 +136,7 @@ class Schema:
         if isinstance(X, Table) and (X.schema is self or X.schema == self):
             return X
         source = _open(X)
-        places = self._locate(source)
+        places = self.locate(source)
         shortcuts = [self._read_matrix, self._read_cells]
         if source.n_rows * source.n_columns <= FEW_CELLS:
             shortcuts.reverse()
@@ -131,7 +145,7 @@ class Schema:
                 return Table(self, data, source.n_rows)
         return self._read_columns(source, places or range(self.n_columns), n_jobs, warn_unseen)
 
-    def _locate(self, source: Source) -> list[int] | None:
+    def locate(self, source: Source) -> list[int] | None:
         """Return each column's place in the source, or None if all are where they were."""
         ours, theirs = self.labels, source.labels
         if ours is not None and theirs is not None and ours != theirs:
@@ -183,7 +197,7 @@ class Schema:
 
         results = _map_columns(read, self.n_columns, source.n_rows, n_jobs)
         unseen = {index: found for index, (_, found) in enumerate(results) if found is not None}
-        if unseen and warn_unseen:
+        if unseen and warn_unseen and not _are_unseen_reported.get():
             self._warn_of(unseen)
         data = [values for values, _ in results]
         return Table(self, data, source.n_rows, unseen)

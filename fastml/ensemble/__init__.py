@@ -1,9 +1,15 @@
 """Models made of many others."""
 
+from fastml.ensemble._adaboost import AdaBoostClassifier, AdaBoostRegressor
+from fastml.ensemble._bagging import BaggingClassifier, BaggingRegressor
 from fastml.ensemble._forest import RandomForestClassifier, RandomForestRegressor
 from fastml.ensemble._voting import VotingClassifier, VotingRegressor, majority_vote_error
 
 __all__ = [
+    "AdaBoostClassifier",
+    "AdaBoostRegressor",
+    "BaggingClassifier",
+    "BaggingRegressor",
     "RandomForestClassifier",
     "RandomForestRegressor",
     "VotingClassifier",

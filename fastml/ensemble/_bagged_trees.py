@@ -1,7 +1,6 @@
 """What the two forests share: growing the members, warm starts and out-of-bag scores."""
 
-import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, ClassVar, NamedTuple, Self
@@ -9,23 +8,19 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastml._core.errors import warn
 from fastml._core.estimator import fitting
-from fastml._core.memory import require_memory
-from fastml._core.parameters import VERBOSE, Boolean, Choice, Integer, Real, Rule, Satisfies
-from fastml._core.random import draw_seeds
+from fastml._core.parameters import Rule
 from fastml._core.threads import Job
 from fastml._core.weights import Weights
+from fastml.ensemble._bagged import Bagged
 from fastml.ensemble._bootstrap import Draw, Drawer, Sampling, count_draws, digest
-from fastml.ensemble._out_of_bag import call_metric, predict_out_of_bag
+from fastml.ensemble._out_of_bag import sum_out_of_bag
 from fastml.ensemble._quantiles import list_leaf_targets
 from fastml.tree._base import Examples, TreeModel
 from fastml.tree._descent import Descent
 from fastml.tree._growing import Training, growing_cost
 from fastml.tree._single import DecisionTree
 from fastml.tree._structure import Floats, Tree
-
-MAX_TREES = 10**6
 
 _FOREST_PARAMETERS = """\
 n_estimators : int, default=100
@@ -52,21 +47,16 @@ class Origin(NamedTuple):
     leaf_targets: Floats | None
 
 
-class Forest(TreeModel):
+class Forest(TreeModel, Bagged):
     """A random forest, for either task."""
 
     _rules: ClassVar[Mapping[str, Rule]] = {
         **TreeModel._rules,
-        "n_estimators": Integer(1, MAX_TREES),
-        "bootstrap": Boolean(),
-        "oob_score": Boolean() | Satisfies(callable, "a metric(y_true, y_pred)"),
-        "verbose": VERBOSE,
-        "warm_start": Boolean(),
-        "max_samples": Integer(1) | Real(0, closed="neither") | Choice(None),
+        **Bagged._rules,
     }
     _shared_parameters = _FOREST_PARAMETERS + TreeModel._shared_parameters
     _member_class: ClassVar[type[DecisionTree]]
-    _default_metric: Callable[[Any, Any, Weights | None], float]
+    _noun = "tree"
 
     estimator_params = (
         "criterion",
@@ -84,16 +74,8 @@ class Forest(TreeModel):
         "n_jobs",
     )
 
-    n_estimators: int
-    bootstrap: bool
-    oob_score: bool | Callable[..., float]
-    verbose: int
-    warm_start: bool
-    max_samples: float | None
-
     estimator_: DecisionTree
     estimators_: list[DecisionTree]
-    oob_score_: float
 
     @fitting
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
@@ -115,14 +97,15 @@ class Forest(TreeModel):
         examples = self._learn_examples(X, y, sample_weight, schema)
         sampling = self._plan_sampling(examples)
         self.estimator_, self.estimators_ = self.estimator, self._kept_members()
-        if self.oob_score and not all(sampling.covers(draw.sampling) for draw in self._draws()):
-            raise ValueError(
-                "oob_score needs every tree to have been drawn from these rows, but this warm "
-                "start adds to trees that were not."
-            )
+        self._require_scorable(sampling)
         self.estimators_ += self._grow_members(examples, sampling)
         if self.oob_score:
-            self._score_out_of_bag(examples)
+            votes = sum_out_of_bag(
+                self._trees(), self._draws(), examples.table, examples.weights, self.n_jobs
+            )
+            self._score_out_of_bag(
+                *votes, examples.targets, examples.sample_weights, examples.n_present
+            )
         _ = self._descent  # now, so that predicting changes nothing
         return self
 
@@ -130,15 +113,6 @@ class Forest(TreeModel):
     def estimator(self) -> DecisionTree:
         """An unfitted tree of the members' class."""
         return self._member_class()
-
-    @property
-    def estimators_samples_(self) -> list[NDArray[np.intp]]:
-        """The rows that each tree drew, in order, each as often as it was drawn."""
-        self._check_fitted()
-        drawer = Drawer(draws := self._draws())
-        require_memory(8 * drawer.n_draws, "the rows of every tree")
-        with Job(self.n_jobs, cost=drawer.cost, label="Redrawing rows") as job:
-            return job.map(lambda draw: drawer.rows(draw, job), draws)
 
     def apply(self, X: Any) -> NDArray[np.int64]:
         """Return the leaf that each row reaches in each tree, with shape (n_rows, n_trees)."""
@@ -152,19 +126,6 @@ class Forest(TreeModel):
         leaves, trees = self.apply(X), self._trees()
         paths = hstack([tree.paths_to(leaves[:, i]) for i, tree in enumerate(trees)], "csr")
         return paths, np.cumsum([0] + [tree.node_count for tree in trees])
-
-    def __len__(self) -> int:
-        return len(self.estimators_)
-
-    def __getitem__(self, index: Any) -> Any:
-        return self.estimators_[index]
-
-    def __bool__(self) -> bool:
-        return True
-
-    def _path(self) -> tuple[str, Callable[..., Any]]:
-        """Let a search score every `n_estimators` from the first trees of one forest."""
-        return "n_estimators", max
 
     def _predict_path(self, X: Any, values: list[int], method: str) -> Iterator[NDArray[Any]]:
         table, trees = self._read_table(X), self._trees()
@@ -205,42 +166,21 @@ class Forest(TreeModel):
         self._check_trees()
         return self._trees(), Descent(self._trees())
 
-    @property
-    def _continued(self) -> Self | None:
-        """The earlier fit that this one adds to, if any."""
-        return self._previous if self.warm_start else None
-
-    def _kept_members(self) -> list[DecisionTree]:
-        kept = list(self._continued.estimators_) if self._continued else []
-        if self.n_estimators < len(kept):
-            raise ValueError(
-                f"With warm_start=True, n_estimators={self.n_estimators} must be at least the "
-                f"{len(kept)} trees that the forest already has."
-            )
-        if self.n_estimators == len(kept):
-            warn("With warm_start=True, fit adds no trees unless n_estimators rises.")
-        return kept
-
     def _plan_sampling(self, examples: Examples) -> Sampling:
         n_rows, targets = examples.table.n_rows, digest(examples.targets)
         if not self.bootstrap:
             return Sampling(n_rows, targets, None, None)
         weights = None if examples.weights is None else examples.weights.copy()
-        return Sampling(n_rows, targets, count_draws(self.max_samples, examples), weights)
-
-    def _new_seeds(self) -> list[list[int]]:
-        """Return a seed for the rows and one for the columns of each tree that is still to grow."""
-        # If `estimators_` was trimmed, the seeds in use need not be the first ones.
-        used = {member._origin.draw.seed for member in self.estimators_ if member._origin}
-        seeds = draw_seeds(self.random_state, 2 * self.n_estimators).reshape(-1, 2).tolist()
-        unused = [pair for pair in seeds if pair[0] not in used]
-        return unused[: self.n_estimators - len(self.estimators_)]
+        return Sampling(
+            n_rows, targets, count_draws(self.max_samples, examples.n_present, weights), weights
+        )
 
     def _grow_members(self, examples: Examples, sampling: Sampling) -> list[DecisionTree]:
         table, targets = examples.table, examples.targets
-        settings, seeds = self._settings(examples, ties_by_seed=True), self._new_seeds()
+        used = {member._origin.draw.seed for member in self.estimators_ if member._origin}
+        settings, seeds = self._settings(examples, ties_by_seed=True), self._new_seeds(used)
         draws = [Draw(sampling, row_seed) for row_seed, _ in seeds]
-        drawer, n_kept = Drawer(draws), len(self.estimators_)
+        drawer = Drawer(draws)
         params = {name: getattr(self, name) for name in self.estimator_params}
         cost = growing_cost(table, settings, len(draws)) + drawer.cost
         with Job(self.n_jobs, cost=cost, label="Growing trees", total=len(draws)) as job:
@@ -259,29 +199,10 @@ class Forest(TreeModel):
                 member = self._member_class(**params | {"random_state": column_seed >> 32})
                 member._adopt_tree(tree, settings, self, Origin(draw, leaf_targets))
                 job.advance()
-                if self.verbose:
-                    sys.stderr.write(f"Grew tree {n_kept + index + 1} of {self.n_estimators}\n")
+                self._report(index, "Grew")
                 return member
 
             return job.map(grow, range(len(draws)))
 
     def _weigh_drawn_rows(self, counts: Weights, targets: NDArray[Any]) -> Weights:
         return counts
-
-    def _score_out_of_bag(self, examples: Examples) -> None:
-        values = predict_out_of_bag(self._trees(), self._draws(), examples, self.n_jobs)
-        scored = np.flatnonzero(~np.isnan(values[:, 0]))
-        weights = None if examples.sample_weights is None else examples.sample_weights[scored]
-        truth, predicted = self._keep_out_of_bag(values, examples.targets, scored)
-        if not len(scored):
-            self.oob_score_ = np.nan
-        elif callable(self.oob_score):
-            self.oob_score_ = call_metric(self.oob_score, truth, predicted, weights)
-        else:
-            self.oob_score_ = self._default_metric(truth, predicted, weights)
-
-    def _keep_out_of_bag(
-        self, values: Floats, targets: NDArray[Any], scored: NDArray[np.intp]
-    ) -> tuple[NDArray[Any], NDArray[Any]]:
-        """Store the out-of-bag values; return the truth and the predictions for rows `scored`."""
-        raise NotImplementedError

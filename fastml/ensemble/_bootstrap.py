@@ -15,7 +15,7 @@ from fastml._core.errors import warn
 from fastml._core.threads import Job
 from fastml._core.weights import Weights
 from fastml._kernels.resample import RowSampler
-from fastml.tree._base import Examples, is_count
+from fastml.tree._base import is_count
 
 # More than this would keep each member waiting for minutes.
 MAX_DRAWS = 2**33
@@ -27,12 +27,16 @@ _FEW_DRAWS = 100
 
 @dataclass(frozen=True, eq=False)
 class Sampling:
-    """`n_draws` of `n_rows` rows, with replacement, with chances in proportion to `weights`."""
+    """`n_draws` of `n_rows` rows, with chances in proportion to `weights`.
+
+    Unless it `replaces` them, all rows that have any weight have the same chance.
+    """
 
     n_rows: int
     targets_digest: int
     n_draws: int | None  # None takes every row once
     weights: Weights | None
+    replaces: bool = True
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -45,7 +49,7 @@ class Sampling:
     def covers(self, other: "Sampling") -> bool:
         """Say whether `other` draws from the same rows, as far as their targets can tell."""
         same_rows = (self.n_rows, self.targets_digest) == (other.n_rows, other.targets_digest)
-        return same_rows and other.n_draws is not None
+        return same_rows and other.n_draws is not None and other.replaces
 
 
 class Draw(NamedTuple):
@@ -69,6 +73,12 @@ class Drawer:
         sampling, seed = draw
         if sampling.n_draws is None:
             return np.ones(sampling.n_rows)
+        if not sampling.replaces:
+            weights, counts = sampling.weights, np.zeros(sampling.n_rows)
+            rows = sampling.n_rows if weights is None else np.flatnonzero(weights)
+            generator = np.random.default_rng(seed)
+            counts[generator.choice(rows, sampling.n_draws, replace=False, shuffle=False)] = 1
+            return counts
         counts = self._samplers[sampling].count_draws(seed, sampling.n_draws, job.stop)
         job.raise_if_stopped()
         return counts
@@ -82,22 +92,21 @@ def digest(targets: NDArray[Any]) -> int:
     return zlib.crc32(targets.data)
 
 
-def count_draws(max_samples: float | None, examples: Examples) -> int:
-    """Turn `max_samples` into the number of rows that each member draws."""
-    n_rows, weights = examples.n_present, examples.weights
+def count_draws(max_samples: float | None, n_rows: int, weights: Weights | None) -> int:
+    """Turn `max_samples` into the number of rows that each member draws, of so many present."""
     if max_samples is None:
         return n_rows
     total = n_rows if weights is None else float(weights.sum())
     wanted = max_samples if is_count(max_samples) else float(max_samples) * total
     if wanted > MAX_DRAWS:
         raise ValueError(
-            f"max_samples={max_samples} asks each tree to draw more than {MAX_DRAWS:,} rows. "
+            f"max_samples={max_samples} asks each member to draw more than {MAX_DRAWS:,} rows. "
             f"An integer is a count, and a float is a share of the total weight, {total:g}."
         )
     n_draws = max(1, int(wanted))
     if not is_count(max_samples) and n_draws < min(_FEW_DRAWS, max_samples * n_rows / 10):
         warn(
-            f"max_samples={max_samples} is a share of the total weight, {total:g}, so each tree "
+            f"max_samples={max_samples} is a share of the total weight, {total:g}, so each member "
             f"draws only {n_draws} of {n_rows:,} rows. Give max_samples as a count instead."
         )
     return n_draws

@@ -9,14 +9,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastml._core.parameters import Boolean, Choice, Instance, Rule
 from fastml._core.random import RandomState
-from fastml._core.scores import accuracy, r_squared
-from fastml._core.values import quote
 from fastml._core.weights import Weights, class_weights
 from fastml.ensemble._bagged_trees import Forest
 from fastml.ensemble._quantiles import QuantileFinder
 from fastml.tree._base import ClassifyingTrees, RegressingTrees
 from fastml.tree._classes import DecisionTreeClassifier, DecisionTreeRegressor
-from fastml.tree._single import DecisionTree
 from fastml.tree._structure import Floats
 
 
@@ -61,9 +58,6 @@ class RandomForestClassifier(Forest, ClassifyingTrees):
         "class_weight": Instance(dict) | Choice("balanced", "balanced_subsample", None),
     }
     _member_class = DecisionTreeClassifier
-    _default_metric = staticmethod(accuracy)
-
-    oob_decision_function_: Floats
 
     def __init__(
         self,
@@ -101,25 +95,11 @@ class RandomForestClassifier(Forest, ClassifyingTrees):
         factors = class_weights(balance, self.classes_, targets, counts)
         return counts if factors is None else counts * factors[targets]
 
-    def _kept_members(self) -> list[DecisionTree]:
-        if self._continued and not np.array_equal(self._continued.classes_, self.classes_):
-            raise ValueError(
-                f"With warm_start=True, y must have the classes of the earlier fit, "
-                f"{quote(self._continued.classes_, 20)}; it has {quote(self.classes_, 20)}."
-            )
-        return super()._kept_members()
-
     def _check_trees(self) -> None:
         super()._check_trees()
         for index, member in enumerate(self.estimators_):
             if not np.array_equal(vars(member).get("classes_", ()), self.classes_):
                 raise ValueError(f"estimators_[{index}] does not have this forest's classes.")
-
-    def _keep_out_of_bag(
-        self, values: Floats, targets: NDArray[Any], scored: NDArray[np.intp]
-    ) -> tuple[NDArray[Any], NDArray[Any]]:
-        self.oob_decision_function_ = values
-        return self.classes_[targets[scored]], self.classes_[values.argmax(axis=1)[scored]]
 
 
 class RandomForestRegressor(Forest, RegressingTrees):
@@ -163,10 +143,8 @@ class RandomForestRegressor(Forest, RegressingTrees):
         "quantiles": Boolean(),
     }
     _member_class = DecisionTreeRegressor
-    _default_metric = staticmethod(r_squared)
 
     quantiles: bool
-    oob_prediction_: Floats
 
     def __init__(
         self,
@@ -226,9 +204,3 @@ class RandomForestRegressor(Forest, RegressingTrees):
         if len(kept) < len(origins):
             raise ValueError("predict_quantiles needs every tree to be fitted with quantiles=True.")
         return QuantileFinder(self._trees(), kept)
-
-    def _keep_out_of_bag(
-        self, values: Floats, targets: NDArray[Any], scored: NDArray[np.intp]
-    ) -> tuple[NDArray[Any], NDArray[Any]]:
-        self.oob_prediction_ = values[:, 0]
-        return targets[scored], self.oob_prediction_[scored]

@@ -7,40 +7,37 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastml._core.errors import warn
 from fastml._core.memory import require_memory
+from fastml._core.table import Table
 from fastml._core.threads import Job
 from fastml._core.weights import Weights
 from fastml.ensemble._bootstrap import Draw, Drawer
-from fastml.tree._base import Examples
 from fastml.tree._descent import Descent
 from fastml.tree._structure import Floats, Tree
 
 _WORD = 64  # trees whose votes one word a row can mark
 
 
-def predict_out_of_bag(
-    trees: Sequence[Tree], draws: Sequence[Draw], examples: Examples, n_jobs: int | None
-) -> Floats:
-    """Return each row's mean value; NaN if it has no weight, or if every tree drew it."""
-    table, width = examples.table, trees[0].max_n_classes
+def sum_out_of_bag(
+    trees: Sequence[Tree],
+    draws: Sequence[Draw],
+    table: Table,
+    weights: Weights | None,
+    n_jobs: int | None,
+) -> tuple[Floats, Floats]:
+    """Return the sum of those trees' values for each row that has weight, and their number."""
+    width = trees[0].max_n_classes
     require_memory(8 * table.n_rows * width, "an out-of-bag probability for each row and class")
     sums = np.zeros((table.n_rows, width))
     n_votes = np.zeros(table.n_rows)
     for start in range(0, len(trees), _WORD):
         group = slice(start, start + _WORD)
         voters = _mark_voters(draws[group], table.n_rows, n_jobs)
-        if examples.weights is not None:
-            voters[examples.weights == 0] = 0
+        if weights is not None:
+            voters[weights == 0] = 0
         Descent(trees[group]).add_votes(table, voters, sums, n_jobs)
         n_votes += np.bitwise_count(voters)
-    if n_uncovered := examples.n_present - np.count_nonzero(n_votes):
-        warn(
-            f"Every tree drew {n_uncovered:,} of the {examples.n_present:,} rows, so those have no "
-            "out-of-bag prediction and stay out of oob_score_. More trees would cover them."
-        )
-    with np.errstate(invalid="ignore"):
-        return np.divide(sums, n_votes[:, None], out=sums)
+    return sums, n_votes
 
 
 def call_metric(
