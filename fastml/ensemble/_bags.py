@@ -167,11 +167,6 @@ class Bagging(Copies, Bagged):
         count = count_columns(self.max_features, n_columns, replaces)
         if count == n_columns and not replaces:
             return [np.arange(n_columns)] * len(seeds)
-        if is_pairwise(self.estimator_):
-            raise ValueError(
-                "The columns of a precomputed kernel or metric cannot be drawn: leave max_features "
-                "and bootstrap_features at their defaults."
-            )
         is_raw_frame = not self._encodes and self.schema_.labels is not None
         columns = [draw_columns(n_columns, count, replaces, seed) for seed in seeds]
         return list(map(np.unique, columns)) if is_raw_frame else columns  # A name stands once.

@@ -88,8 +88,11 @@ class Lesson:
         Counts become weights where they can, which is quicker, and keeps a member that splits its
         rows from testing on copies of those that it trained on.
         """
-        if is_pairwise(member):  # The rows and the columns of its X must stay alike.
-            return self.teach(member, counts if weights is None else counts * weights)
+        if is_pairwise(member):
+            raise ValueError(
+                f"Rows cannot be drawn for a {type(member).__name__} with a precomputed kernel or "
+                "metric, whose columns are rows too. Name the kernel or metric instead."
+            )
         rows = np.flatnonzero(counts)
         if self.targets.dtype.kind == "i" and not np.ptp(self.targets[rows]):
             member = DummyClassifier()  # Most classifiers refuse a single class.

@@ -33,17 +33,19 @@ class Subspaces:
     """Takes columns out of any table, by their positions in the schema of the training table."""
 
     def __init__(self, schema: Schema, X: Any) -> None:
-        self._schema, self._X, self._every = schema, X, np.arange(schema.n_columns)
+        self._X, self._every = X, np.arange(schema.n_columns)
+        # A list of texts has no columns to find, but a member may take it whole.
+        has_columns = not isinstance(X, Table) and (schema.labels or schema.n_columns > 1)
+        self._places = schema.locate(open_source(X)) if has_columns else None
 
     def is_whole(self, columns: NDArray[np.intp]) -> bool:
         return np.array_equal(columns, self._every)
 
     def take(self, columns: NDArray[np.intp]) -> Any:
-        if self.is_whole(columns):
+        if self._places is None and self.is_whole(columns):
             return self._X
         if not isinstance(self._X, Table):
-            places = self._schema.locate(open_source(self._X))
-            positions = columns if places is None else np.take(places, columns)
+            positions = columns if self._places is None else np.take(self._places, columns)
             return take_columns(selectable(self._X), positions.tolist(), False, False)
         table = select_columns(self._X, columns.tolist())
         if len(np.unique(columns)) == len(columns):

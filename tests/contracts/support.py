@@ -127,6 +127,8 @@ def make(cls, **settings):
     settings = QUICK_SETTINGS | {name: part() for name, part in PARTS.items()} | settings
     if cls.__name__.endswith("SearchCV"):
         settings = SEARCH | settings | {"estimator": make(DecisionTreeRegressor, **settings)}
+    if cls.__name__ == "AdaBoostClassifier":  # Five stumps cannot learn three classes.
+        settings = {"estimator": DecisionTreeClassifier(max_depth=4)} | settings
     if "estimators" in parameters_of(cls) or needs(cls, "estimator"):
         settings = members_for(cls, settings) | settings
     return cls(**{name: settings[name] for name in settings.keys() & parameters_of(cls)})

@@ -11,13 +11,14 @@ from sklearn.utils.estimator_checks import check_estimator
 from .support import PACKAGES, every_class, for_classes, make, mixed_problem, parameters_of
 
 FORESTS = ("RandomForestClassifier", "RandomForestRegressor")
+BAGS = (*FORESTS, "BaggingClassifier", "BaggingRegressor")
 MACHINES = ("SVC", "SVR")
 NEIGHBOURS = ("KNeighborsClassifier", "KNeighborsRegressor")
 ENCODERS = ("OneHotEncoder", "OrdinalEncoder")
 # The reasons are in docs/differences.md.
 EXPECTED_FAILURES = {
-    "check_sample_weight_equivalence_on_dense_data": FORESTS + NEIGHBOURS + MACHINES + ENCODERS,
-    "check_sample_weight_equivalence_on_sparse_data": FORESTS + NEIGHBOURS + MACHINES,
+    "check_sample_weight_equivalence_on_dense_data": BAGS + NEIGHBOURS + MACHINES + ENCODERS,
+    "check_sample_weight_equivalence_on_sparse_data": BAGS + NEIGHBOURS + MACHINES,
     "check_estimators_overwrite_params": ("Pipeline",),
 }
 # An argument that scikit-learn keeps for its own ensembles, and tells users to leave alone.
