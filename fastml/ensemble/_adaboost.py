@@ -17,12 +17,12 @@ from fastml._core.threads import Job
 from fastml._core.values import Array
 from fastml._core.vectors import read_finite_numbers
 from fastml._kernels.boost import weighted_medians
+from fastml._kernels.nodes import NODE
 from fastml._kernels.votes import first_best
 from fastml.ensemble._boosting import Boosting
 from fastml.ensemble._copies import Lesson
 from fastml.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from fastml.tree._descent import Descent
-from fastml.tree._layout import NODE
 from fastml.tree._structure import Floats, Tree
 
 # How much longer a walk takes with its part in a median.

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastml._core.estimator import fitting
-from fastml._core.interop import count_rows, fits_job, is_pairwise, take_rows, takes_weights
+from fastml._core.interop import count_rows, fits_job, take_rows, takes_weights
 from fastml._core.members import count_cells
 from fastml._core.memory import require_memory
 from fastml._core.parameters import Boolean, Integer, Real, Rule

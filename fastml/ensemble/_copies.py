@@ -78,7 +78,7 @@ class Lesson:
         """Fit a member with these weights, on all the rows or on some."""
         parts, params = (self.X, self.y, weights, self.groups), self.params
         if rows is not None:
-            parts = tuple(take_rows(part, rows) for part in parts)  # type: ignore[assignment]
+            parts = tuple(take_rows(part, rows) for part in parts)
             params = take_params(params, self.n_rows, rows)
         return fit_weighted(member, *parts, **params)
 

@@ -18,7 +18,7 @@ from fastml.tree._structure import Tree
 def is_plain_tree(model: Any) -> bool:
     """Say whether the grower alone fits this model. A subclass may do more."""
     kinds = (DecisionTreeClassifier, DecisionTreeRegressor)
-    return type(model) in kinds and getattr(model, "_is_plain", True)
+    return type(model) in kinds and model._is_plain
 
 
 def plain_trees(members: Sequence[Any]) -> list[Tree] | None:
@@ -29,7 +29,7 @@ def plain_trees(members: Sequence[Any]) -> list[Tree] | None:
     classes = vars(first).get("classes_")
     for member in members:
         own = vars(member).get("classes_")
-        same_classes = own is classes or np.array_equal(own, classes)  # type: ignore[arg-type]
+        same_classes = own is classes or np.array_equal(own, classes)
         if not (
             same_classes and (member.schema_ is first.schema_ or member.schema_ == first.schema_)
         ):
@@ -59,10 +59,11 @@ class Nursery:
 
     def weigh_classes(self, weights: Weights) -> Weights:
         """Return the weights times the tree's class weights."""
-        class_weight, codes = self._params.get("class_weight"), self.examples.targets
-        if class_weight is None:
+        model, codes = self._model, self.examples.targets
+        if not self.examples.n_classes:
             return weights
-        return weights * class_weights(class_weight, self._model.classes_, codes, weights)[codes]  # type: ignore[index]
+        factors = class_weights(model.class_weight, model.classes_, codes, weights)
+        return weights if factors is None else weights * factors[codes]
 
     def adopt(self, tree: Tree, seed: int) -> Any:
         """Return a fitted member that holds the tree."""
