@@ -20,6 +20,8 @@ PARTS = {
     "Draw": "ensemble._bootstrap",
     "Sampling": "ensemble._bootstrap",
     "Gaps": "impute",
+    "Factor": "linear_model._factor",
+    "FittedRows": "linear_model._inference",
     "Likelihood": "linear_model._likelihood",
     "Scorer": "metrics._scorers",
     "_expected_cost": "metrics._scorers",

@@ -8,6 +8,7 @@ kernels = [
   'factorize',
   'folds',
   'grow',
+  'householder',
   'holdout',
   'kd_tree',
   'linear',

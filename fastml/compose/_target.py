@@ -13,6 +13,7 @@ from fastml._core.schema import outline, require_cells
 from fastml._core.steps import Rows, is_transformer
 from fastml._core.targets import read_targets
 from fastml._core.weights import read_weights
+from fastml.linear_model import LinearRegression
 from fastml.preprocessing._function import FUNCTION, FunctionTransformer, check_inverse
 
 
@@ -25,8 +26,8 @@ class TransformedTargetRegressor(Regressor):
 
     Parameters
     ----------
-    regressor : regressor
-        It must be given.
+    regressor : regressor, optional
+        By default, `LinearRegression()`.
     transformer : transformer, optional
         It gets the target as one column, and needs an `inverse_transform`.
     func, inverse_func : callable, optional
@@ -41,7 +42,8 @@ class TransformedTargetRegressor(Regressor):
     """
 
     _rules = {
-        "regressor": Satisfies(lambda value: hasattr(value, "predict"), "a regressor"),
+        "regressor": Satisfies(lambda value: hasattr(value, "predict"), "a regressor")
+        | Choice(None),
         "transformer": Satisfies(_is_invertible, "a transformer with an inverse") | Choice(None),
         "func": FUNCTION,
         "inverse_func": FUNCTION,
@@ -87,7 +89,7 @@ class TransformedTargetRegressor(Regressor):
             )
         if self.check_inverse:
             check_inverse(self.transformer_, column)
-        regressor = clone(self.regressor)
+        regressor = clone(self._parts()[0])
         self.regressor_ = fit_weighted(regressor, X, targets, weights, groups, **fit_params)
         return self
 
@@ -99,7 +101,7 @@ class TransformedTargetRegressor(Regressor):
 
     def _parts(self) -> list[Any]:
         """Leave out the transformer, which never sees X."""
-        return [self.regressor]
+        return [LinearRegression() if self.regressor is None else self.regressor]
 
     def _new_transformer(self) -> Any:
         n_functions = (self.func is not None) + (self.inverse_func is not None)
@@ -112,7 +114,7 @@ class TransformedTargetRegressor(Regressor):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        if hasattr(self.regressor, "__sklearn_tags__"):
-            tags.input_tags = self.regressor.__sklearn_tags__().input_tags
+        if hasattr(regressor := self._parts()[0], "__sklearn_tags__"):
+            tags.input_tags = regressor.__sklearn_tags__().input_tags
         tags.regressor_tags.poor_score = True  # the transform may not suit the data
         return tags

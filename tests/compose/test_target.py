@@ -38,3 +38,8 @@ def test_a_bad_transform_is_named():
         pytest.raises(ValueError, match="-inf in row 1, where y is 0"),
     ):
         TransformedTargetRegressor(Ridge(), **LOG).fit(X[:2], [1, 0])
+
+
+def test_the_default_regressor_is_least_squares():
+    model = TransformedTargetRegressor(**LOG).fit([[0], [1], [2]], [1, 10, 100])
+    assert_allclose(model.predict([[3]]), [1000])

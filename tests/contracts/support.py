@@ -24,7 +24,7 @@ from fastml.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 OUTPUT_METHODS = ("predict", "predict_proba", "decision_function", "transform")
 # Given to every estimator that has the parameter.
-QUICK_SETTINGS = {"random_state": 0, "n_estimators": 5, "voting": "soft"}
+QUICK_SETTINGS = {"shift": 1000.0, "random_state": 0, "n_estimators": 5, "voting": "soft"}
 # What a wrapper is given to wrap, by the name of its parameter.
 PARTS = {
     "steps": lambda: [

@@ -12,6 +12,7 @@ from .support import (
     every_estimator,
     fingerprint,
     for_estimators,
+    is_linear,
     make,
     mixed_problem,
     numeric_problem,
@@ -31,7 +32,7 @@ def thread_counts(monkeypatch):
 @every_estimator
 @pytest.mark.parametrize("weighted", [False, True])
 def test_the_same_bits_at_any_thread_count(cls, weighted, monkeypatch, thread_counts):
-    X, y, _ = numeric_problem(cls, n_rows=30_000, n_columns=12)
+    X, y, _ = numeric_problem(cls, n_rows=120_000 if is_linear(cls) else 30_000, n_columns=12)
     # Sums of these depend on their order, unlike sums of whole numbers.
     rng = np.random.default_rng(1)
     X[:, ::2] += rng.normal(size=X[:, ::2].shape)

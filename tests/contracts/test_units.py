@@ -17,7 +17,11 @@ from .support import (
 )
 
 # A penalty on coefficients has the columns' units, unless the model is set up like this.
-UNIT_FREE = {"LogisticRegression": {"C": np.inf}}
+UNIT_FREE = {
+    "Ridge": {"alpha": 0},
+    "RidgeCV": {"alphas": [1e-30]},
+    "LogisticRegression": {"C": np.inf},
+}
 
 
 @every_estimator
@@ -52,5 +56,7 @@ def test_units_of_the_target(cls, scale, shift):
         settings = {"C": 1, "epsilon": 0.1, "tol": 1e-13}
         model.set_params(**settings)
         twin.set_params(**{name: value * scale for name, value in settings.items()})
+    if "shift" in parameters_of(cls):
+        twin.set_params(shift=model.shift * scale - shift)
     expected = model.fit(X, y).predict(queries) * scale + shift
     assert_allclose(twin.fit(X, converted).predict(queries), expected, rtol=0, atol=rounding)

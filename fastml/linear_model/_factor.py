@@ -1,0 +1,208 @@
+"""The triangular factor of a table's columns: all that least squares needs of the rows.
+
+Cholesky's method gets it from one pass of moments, but squares the condition number. Where that
+would cost digits, a second pass folds the rows in by Householder reflections.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fastml._core.design import Design
+from fastml._core.moments import moments
+from fastml._core.scores import Floats
+from fastml._core.threads import Job
+from fastml._core.values import Array
+from fastml._kernels.householder import fold_design, fold_rows
+from fastml.linear_model._triangles import (
+    SECONDS_A_PRODUCT,
+    cholesky,
+    condition,
+    lapack,
+    lengths,
+    solve,
+    stacked,
+)
+
+_EPSILON = np.finfo(np.float64).eps
+# Up to this scaled condition number, Cholesky's coefficients keep ten digits.
+WELL_CONDITIONED = 1e3
+# Up to this one, refinement restores them: for sparse rows, which QR would write out in full.
+_REFINABLE = 1e6
+_LONGEST_SPARSE_QR_SECONDS = 0.2
+# A target's remainder below this share of its length has lost too many digits to subtraction.
+_CLOSE_FIT = 1e-2
+# Only a remainder within this factor of the worst rounding so far gets the full test for aliasing.
+_SUSPECT = 1e4
+# More chunks of rows share out more evenly; each costs a triangle, and its merging.
+_CHUNKS, _ROWS_A_COLUMN, _LEAST_CHUNK_SECONDS = 8, 32, 5e-4
+
+
+class Factor(NamedTuple):
+    """The total weight, the mean as `origin + offset`, and R: R'R sums the products about it."""
+
+    weight: float
+    origin: Floats
+    offset: Floats
+    triangle: Floats
+
+    @property
+    def mean(self) -> Floats:
+        return self.origin + self.offset
+
+    def merge(self, other: "Factor") -> "Factor":
+        """Return the factor of both sets of rows together."""
+        weight = self.weight + other.weight
+        gap = (other.origin - self.origin) + (other.offset - self.offset)
+        between = gap * np.sqrt(self.weight * (other.weight / weight))
+        triangle = stacked(self.triangle, np.vstack([between, other.triangle]))
+        return Factor(weight, self.origin, self.offset + gap * (other.weight / weight), triangle)
+
+    def penalised(self, penalty: float, n_columns: int) -> "Factor":
+        """Return the factor with `penalty` added to the squares of the leading columns."""
+        if not penalty:
+            return self
+        rows = np.sqrt(penalty) * np.eye(n_columns, len(self.origin))
+        return self._replace(triangle=stacked(self.triangle, rows))
+
+    def root(self, centred: bool) -> Floats:
+        """Return the triangle of the products about the mean, or about 0. Never write to it."""
+        if centred:
+            return self.triangle
+        return stacked(self.triangle, np.sqrt(self.weight) * self.mean[None])
+
+    def noise(self, centred: bool) -> Floats:
+        """Return the length of each column's rounding: in its values, and in the arithmetic."""
+        spread, level = lengths(self.triangle), np.sqrt(self.weight) * np.abs(self.mean)
+        return np.asarray(_EPSILON * (64 * spread + (1 if centred else 64) * level))
+
+    def independent(
+        self, columns: Sequence[int] | Array, centred: bool, carry: Sequence[int] | Array = ()
+    ) -> tuple[Array, Floats]:
+        """Drop each of the columns that is aliased with those before it.
+
+        Return the others, and the triangle of those followed by the untested columns `carry`.
+        A column is aliased if what they leave of it is no longer than the rounding of that sum.
+        """
+        n_tested, order = len(columns), np.concatenate([columns, carry]).astype(np.intp)
+        root, noise = self.root(centred), self.noise(centred)[order]
+        if not np.array_equal(order, np.arange(len(root))):
+            root = stacked(np.zeros((len(order), len(order))), root[:, order])
+        sizes, remainders = lengths(root)[:n_tested], root.diagonal()[:n_tested]
+        shares = noise[:n_tested] / np.where(remainders > 0, remainders, np.inf)
+        if (remainders > _SUSPECT * np.maximum.accumulate(shares) * sizes).all():
+            return order[:n_tested], root
+        root, kept, worst = root.copy(), np.ones(len(order), bool), 0.0
+        with lapack():
+            for j, size in enumerate(sizes):
+                bound = noise[j]
+                if bound < root[j, j] <= _SUSPECT * max(worst * size, bound):
+                    bound += np.abs(solve(root[:j, :j], root[:j, j])) @ noise[:j]
+                if root[j, j] > bound:
+                    worst = max(worst, noise[j] / root[j, j])
+                else:  # The rest of its row passes to the later columns.
+                    fold_rows(root[j : j + 1, j + 1 :], root[j + 1 :, j + 1 :])
+                    root[j], root[:, j], root[j, j], kept[j] = 0, 0, 1, False
+        return order[:n_tested][kept[:n_tested]], root[kept][:, kept]
+
+
+def factorize(design: Design, weights: Floats | None = None, penalty: float = 0.0) -> Factor:
+    """Factor all columns of the design. `penalty` is added to the squares of all but its extras."""
+    p, q = len(design.indicators.sources), design.n_columns
+    weight, origin, offset, products, _ = moments(design, weights)
+    products.flat[: p * (q + 1) : q + 1] += penalty
+    with lapack():
+        unit_root, scales = cholesky(products, design.n_jobs)
+        factor = Factor(float(weight), origin, offset, unit_root)
+        if _Cholesky(design, weights, penalty, factor, scales).settle():
+            return factor
+    return factor._replace(triangle=_fold_all(design, weights, factor)).penalised(penalty, p)
+
+
+class _Cholesky:
+    """Checks a Cholesky factor against the rows where it may have lost digits, and mends it."""
+
+    def __init__(
+        self, design: Design, weights: Floats | None, penalty: float, factor: Factor, scales: Floats
+    ) -> None:
+        self.design, self.weights, self.penalty, self.factor = design, weights, penalty, factor
+        self.p = p = len(design.indicators.sources)
+        root = factor.triangle
+        self.skipped = root.diagonal()[:p] == 0
+        self.is_close = bool((lengths(root[p:, p:]) < _CLOSE_FIT * (scales[p:] > 0)).any())
+        # With a skipped column made one of the identity's, solves pass it by.
+        self.basis = np.where(self.skipped, 0, root[:p, :p])
+        self.basis.flat[:: p + 1] += self.skipped
+        self.condition = condition(self.basis)
+        self.basis *= np.where(self.skipped, 1, scales[:p])
+        root *= scales
+        self.aliased = np.flatnonzero(self.skipped & (scales[:p] > 0))
+
+    def settle(self) -> bool:
+        """Make the factor exact, or say that only QR can."""
+        design, p, root = self.design, self.p, self.factor.triangle
+        is_rough = self.condition > WELL_CONDITIONED
+        if is_rough and not (
+            design.is_sparse
+            and _qr_seconds(design) > _LONGEST_SPARSE_QR_SECONDS
+            and self.condition < _REFINABLE
+        ):
+            return False
+        if len(self.aliased) and not self._aliases_hold():
+            return False
+        if p < len(root) and (is_rough or self.is_close):
+            coef, residuals = self._project(np.eye(len(root), len(root) - p, -p), 2 * is_rough)
+            root[:p, p:], root[p:, p:] = self.basis @ coef, 0
+            fold_rows(residuals, root[p:, p:])
+            fold_rows(np.sqrt(self.penalty) * coef, root[p:, p:])
+        return True
+
+    def _aliases_hold(self) -> bool:
+        """Test all skipped columns at once, as one sum with factors that no table would cancel."""
+        noise, mix = self.factor.noise(True), np.zeros((self.design.n_columns, 1))
+        mix[self.aliased, 0] = (2 + np.sin(self.aliased + 1)) / noise[self.aliased]
+        coef, residuals = self._project(mix, 2 * (self.condition > WELL_CONDITIONED))
+        bound = noise @ mix + noise[: self.p] @ np.abs(coef)
+        return bool(lengths(residuals) <= bound)
+
+    def _project(self, mix: Floats, n_refinements: int) -> tuple[Floats, Floats]:
+        """Fit the sums X @ mix. Return the coefficients, and the residuals times root weights."""
+        design, factor, p = self.design, self.factor, self.p
+        weights = 1.0 if self.weights is None else self.weights[:, None]
+        coef = solve(self.basis, factor.triangle[:p] @ mix)
+        for remaining in range(n_refinements, -1, -1):
+            rest = mix.copy()
+            rest[:p] -= coef
+            residuals = design.product(rest, -factor.offset @ rest, factor.origin)
+            if remaining:
+                slope = design.transposed_product(residuals * weights, factor.origin)[:p]
+                step = solve(self.basis, slope - self.penalty * coef, transposed=True)
+                step[self.skipped] = 0
+                coef += solve(self.basis, step)
+        if self.weights is not None:
+            residuals *= np.sqrt(weights)
+        return coef, residuals
+
+
+def _qr_seconds(design: Design) -> float:
+    return design.n_rows * (design.n_columns + 8) ** 2 * SECONDS_A_PRODUCT
+
+
+def _fold_all(design: Design, weights: Floats | None, factor: Factor) -> Floats:
+    n_rows, q, cost = design.n_rows, design.n_columns, _qr_seconds(design)
+    most = min(_CHUNKS, max(2, n_rows // (_ROWS_A_COLUMN * q)), 1 + cost / _LEAST_CHUNK_SECONDS)
+    n_chunks = 1 << int(most).bit_length() - 1
+    with Job(design.n_jobs, cost=cost, label="Factorising", total=n_chunks) as job:
+
+        def fold(chunk: int) -> Floats:
+            root = np.zeros((q, q))
+            span = n_rows * chunk // n_chunks, n_rows * (chunk + 1) // n_chunks
+            fold_design(design.layout, *span, weights, factor.origin, factor.offset, root, job.stop)
+            job.advance()
+            return root
+
+        root, *others = job.map(fold, range(n_chunks))
+    for other in others:
+        root = stacked(root, other)
+    return root
