@@ -7,19 +7,28 @@ from numpy.typing import NDArray
 
 from fastml._core.blocks import BLOCK_CELLS, map_blocks
 from fastml._core.indicators import Indicators
-from fastml._core.layout import Split, lay_out, split
+from fastml._core.layout import Layout, Split, lay_out, split
 from fastml._core.table import Table
 from fastml._core.values import Array
 from fastml._kernels import linear
 
 Floats = NDArray[np.float64]
 
-# Indicators are quicker written out in full until they outnumber the table's columns by this many.
-_FEW_INDICATORS = 16
+# A row is quicker written out in full until its zeros outnumber its entries by this many.
+_FEW_ZEROS = 16
 # Multiplying a cell by this many coefficients takes about as long as reading it.
 _OUTPUTS_A_READ = 8
 # Each block of rows has a result of its own, which must stay small beside it.
 CELLS_A_RESULT = 32
+
+
+class TooLargeError(ValueError):
+    """Finite input gave a result that float64 cannot hold."""
+
+    def __str__(self) -> str:
+        return (
+            "X or y holds numbers so large that their products overflow float64. Scale them down."
+        )
 
 
 class Design:
@@ -43,8 +52,12 @@ class Design:
     @property
     def is_sparse(self) -> bool:
         """Whether rows are mostly zeros, so that writing them out is wasteful."""
-        n_added = len(self.indicators.sources) - self.table.n_columns
-        return self.table.is_sparse or n_added > self.table.n_columns + _FEW_INDICATORS
+        layout = self.layout
+        if layout.matrix is None:
+            n_entries = len(layout.numbers) + len(layout.factors)
+        else:
+            n_entries = len(layout.numbers) + self.table.n_cells // self.n_rows
+        return self.n_columns > 2 * n_entries + _FEW_ZEROS
 
     def product(
         self, coef: Floats, intercept: Floats | float = 0.0, centre: Floats | None = None
@@ -115,17 +128,28 @@ class Design:
         if np.isfinite(result).all():
             return
         self.table.require_finite(allow_missing=False)
-        raise ValueError(
-            "X or y holds numbers so large that their products overflow float64. Scale them down."
-        )
+        raise TooLargeError
 
     @cached_property
     def _split(self) -> Split | None:
-        return split(self.layout) if self.layout.factors or self.table.is_sparse else None
+        return split(self.layout) if self.layout.factors or self.is_sparse else None
 
     def _work(self, n_outputs: int) -> int:
         """Return the cost of a product, in cells."""
         return (self.table.n_cells + self.n_rows) * (1 + n_outputs // _OUTPUTS_A_READ)
+
+
+class PlainColumns(Design):
+    """Some of a table's columns as they are, with categories as their codes."""
+
+    def __init__(self, table: Table, positions: Array, n_jobs: int | None = None) -> None:
+        self.table, self.n_jobs = table, n_jobs
+        self.n_rows, self.n_columns = table.n_rows, len(positions)
+        if self.n_columns == table.n_columns and not isinstance(table.data, list):
+            self.layout = Layout(self.n_columns, table.data)
+        else:
+            numbers = tuple((table.column(j), at) for at, j in enumerate(positions.tolist()))
+            self.layout = Layout(self.n_columns, numbers=numbers)
 
 
 def _without(values: Floats, places: Array) -> Floats:

@@ -26,7 +26,8 @@ class Factor(NamedTuple):
 class Layout(NamedTuple):
     """An array or CSR matrix first, then single columns of numbers and factors at their places.
 
-    `matrix_places` moves each column of a CSR matrix, or leaves it out with -1.
+    `matrix_places` moves each column of a CSR matrix, or leaves it out with -1. With a `threshold`
+    of 0 or more, each finite number is read as 1 if it is larger, and otherwise as 0.
     """
 
     n_columns: int
@@ -34,6 +35,7 @@ class Layout(NamedTuple):
     matrix_places: Array | None = None
     numbers: tuple[tuple[Array, int], ...] = ()
     factors: tuple[Factor, ...] = ()
+    threshold: float | None = None
 
 
 class Split(NamedTuple):
@@ -63,7 +65,7 @@ def split(layout: Layout, filled: Array | None = None) -> Split:
     """Part a layout that has factors or a CSR matrix. The `filled` columns count as dense."""
     places = [] if filled is None else filled.tolist()
     numbers = tuple((values, len(places) + j) for j, (values, _) in enumerate(layout.numbers))
-    packed = Layout(len(places) + len(numbers), None, None, numbers)
+    packed = Layout(len(places) + len(numbers), numbers=numbers, threshold=layout.threshold)
     stored = layout._replace(numbers=())
     if places:
         moved = np.full(layout.matrix.shape[1], _NO_COLUMN, np.int32)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from fastml._core.design import Design, Floats
 from fastml._core.estimator import Classifier
 from fastml._core.indicators import Indicators
+from fastml._core.softmax import best_classes, softmax
 
 
 class LinearClassifier(Classifier):
@@ -26,7 +27,7 @@ class LinearClassifier(Classifier):
     def predict(self, X: Any) -> NDArray[Any]:
         """Return the class with the highest score for each row."""
         scores = self.decision_function(X)
-        return self.classes_.take(scores > 0 if scores.ndim == 1 else scores.argmax(axis=1))
+        return self.classes_.take(best_classes(scores, getattr(self, "n_jobs", None)))
 
     def _dense_coef(self) -> Floats:
         """Return `coef_` as an array, also after `sparsify`."""
@@ -53,12 +54,8 @@ class SoftmaxClassifier(LinearClassifier):
 
     def predict_proba(self, X: Any) -> Floats:
         """Return the probability of each class, in the order of `classes_`."""
-        return np.exp(self.predict_log_proba(X))
+        return softmax(self.decision_function(X), getattr(self, "n_jobs", None))
 
     def predict_log_proba(self, X: Any) -> Floats:
         """Return the logarithm of each probability, accurate even where that underflows."""
-        scores = self.decision_function(X)
-        if scores.ndim == 1:
-            scores = np.column_stack([np.zeros(len(scores)), scores])
-        scores -= scores.max(axis=1, keepdims=True)
-        return np.asarray(scores - np.log(np.exp(scores).sum(axis=1, keepdims=True)))
+        return softmax(self.decision_function(X), getattr(self, "n_jobs", None), log=True)

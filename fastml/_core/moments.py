@@ -7,20 +7,30 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fastml._core.blas import gram
 from fastml._core.design import CELLS_A_RESULT, Design, Floats
 from fastml._core.layout import Layout, split
 from fastml._core.memory import require_memory
+from fastml._core.targets import group_rows
 from fastml._core.threads import Job
 from fastml._core.values import Array
+from fastml._kernels.linear import write_rows
 from fastml._kernels.moments import add_stored, centre_stored, measure_packed
 
 Form = Literal["full", "pooled", "diagonal"]
 Codes = NDArray[np.int32]
 
+# Past 2 to this power, the gaps between means may overflow when they are squared.
+SAFE_EXPONENT = 480
+
 _LABEL = "Measuring columns"
 _SECONDS_A_CELL = 6e-10
 _SECONDS_A_PRODUCT = 5e-11
 _SECONDS_AN_ENTRY = 1.5e-9
+# Beyond this many columns the sums outgrow the cache, and BLAS is quicker than our tile.
+_WIDE = 400
+# Longer blocks for BLAS add to the sums less often; shorter ones take less memory.
+_WIDE_ROWS = 2048
 # More chunks of rows share out more evenly; fewer cost less to merge.
 _CHUNKS = 8
 _LEAST_CHUNK_SECONDS, _MOST_CHUNK_SECONDS = 2e-4, 4e-3
@@ -43,6 +53,16 @@ class Moments(NamedTuple):
     def mean(self) -> Floats:
         return self.origin + self.offset
 
+    @property
+    def squares(self) -> Floats:
+        """The diagonal of the products."""
+        return self.products if self.form == "diagonal" else self.products.diagonal(0, -2, -1)
+
+    @property
+    def is_safe(self) -> bool:
+        """Whether the means are small enough to compare with each other."""
+        return bool(np.abs(self.origin).max(initial=0) < 2.0**SAFE_EXPONENT)
+
     def merge(self, other: "Moments") -> "Moments":
         """Return the moments of both sets of rows together."""
         return _merged([self, other])
@@ -63,14 +83,48 @@ def class_moments(
     form: Form = "full",
 ) -> Moments:
     """Measure each class. Products are K x p x p, their sum if pooled, or K x p if diagonal."""
+    found = unchecked_moments(design, codes, n_classes, weights, form)
+    design.require_finite(found.squares if n_classes == 1 or found.is_safe else np.nan)
+    return found
+
+
+def unchecked_moments(
+    design: Design, codes: Codes | None, n_classes: int, weights: Floats | None, form: Form
+) -> Moments:
+    """Do as `class_moments`, but leave a column that is not finite to show in its squares."""
     p = design.n_columns
     require_memory(16 * _size(p, n_classes, form), f"The moments of {p:,} columns")
     rows = _Rows(design, codes, n_classes, weights, form)
     with np.errstate(invalid="ignore", over="ignore"):
-        found = rows.measure_sparse() if design.is_sparse else rows.measure(design.layout)
-    squares = found.products if form == "diagonal" else found.products.diagonal(0, -2, -1)
-    design.require_finite(squares)
-    return found
+        if design.is_sparse:
+            return rows.measure_sparse()
+        if p > _WIDE and form != "diagonal":
+            return rows.measure_wide()
+        return rows.measure(design.layout)
+
+
+def class_members(
+    n_rows: int, codes: Codes | None, n_classes: int, weights: Floats | None
+) -> list[Array]:
+    """Return each class's rows of positive weight."""
+    rows = np.arange(n_rows) if weights is None else np.flatnonzero(weights)
+    if codes is None:
+        return [rows]
+    return [rows[members] for members in group_rows(codes[rows], n_classes)]
+
+
+def centred_rows(
+    design: Design, rows: Array, codes: Codes | None, weights: Floats | None, means: Moments
+) -> Floats:
+    """Return rows, grouped by class, less their class's mean and times the root of their weight."""
+    out = np.empty((len(rows), design.n_columns))
+    classes = np.zeros(len(rows), np.int32) if codes is None else codes[rows]
+    starts = np.flatnonzero(np.diff(classes, prepend=-1, append=-1))
+    for start, stop in pairwise(starts.tolist()):
+        run, k = rows[start:stop], classes[start]
+        roots = None if weights is None else np.sqrt(weights[run])
+        write_rows(design.layout, run, means.origin[k] + means.offset[k], roots, out[start:stop])
+    return out
 
 
 class _Rows(NamedTuple):
@@ -91,13 +145,28 @@ class _Rows(NamedTuple):
         with Job(self.design.n_jobs, cost=n_rows * row_cost, label=_LABEL, total=n_rows) as job:
 
             def measure_chunk(chunk: tuple[int, int]) -> Moments:
+                start, stop = chunk
                 weight, origin, offset, products = measure_packed(
-                    layout, *chunk, *options, job.stop
+                    layout, start, stop, *options, job.stop
                 )
-                job.advance(chunk[1] - chunk[0])
+                job.advance(stop - start)
                 return Moments(weight, origin, offset, _in_form(products, form), form)
 
             return _merged(job.map(measure_chunk, chunks))
+
+    def measure_wide(self) -> Moments:
+        """Find the means, then hand blocks of centred rows to BLAS."""
+        design, pooled = self.design, self.form == "pooled"
+        means = self._replace(form="diagonal").measure(design.layout)
+        products = np.zeros((1 if pooled else self.n_classes, design.n_columns, design.n_columns))
+        members = class_members(design.n_rows, self.codes, self.n_classes, self.weights)
+        for k, rows in enumerate([np.concatenate(members)] if pooled else members):
+            for start in range(0, len(rows), _WIDE_ROWS):
+                block = rows[start : start + _WIDE_ROWS]
+                products[k] += gram(
+                    centred_rows(design, block, self.codes, self.weights, means), design.n_jobs
+                )
+        return means._replace(products=_in_form(products, self.form), form=self.form)
 
     def measure_sparse(self) -> Moments:
         """Pack the dense columns, and sum the others entry by entry."""
@@ -108,15 +177,17 @@ class _Rows(NamedTuple):
         sums = np.zeros((self.n_classes, p))
         products = np.zeros((n_sets, 1 if form == "diagonal" else p, p))
         crossed = None if form == "diagonal" else np.zeros((n_sets, p, len(places)))
-        state = self.weights, self.codes, np.array([dense.origin, dense.offset])
+        means = np.array([dense.origin, dense.offset])
+        state = self.weights, self.codes, means, sums, products, crossed
         n_entries = design.table.n_cells
         cost = n_entries * _SECONDS_AN_ENTRY * (1 if crossed is None else n_entries / design.n_rows)
         chunks = _chunks(design.n_rows, design.n_rows * _MOST_CHUNK_SECONDS / (cost or 1))
         with Job(design.n_jobs, cost=cost, label=_LABEL) as job:
 
             def add_band(band: tuple[int, int]) -> None:
-                for chunk in chunks:
-                    add_stored(stored, packed, *chunk, *band, *state, sums, products, crossed)
+                low, high = band
+                for start, stop in chunks:
+                    add_stored(stored, packed, start, stop, low, high, *state)
                     job.raise_if_stopped()
 
             # Each sum belongs to one thread, so the bands do not affect it.

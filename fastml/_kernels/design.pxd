@@ -7,16 +7,19 @@ factors. A `Reader` borrows the layout's memory, and serves one thread.
 """
 
 from cython cimport floating
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
 from libcpp.vector cimport vector
 
 from fastml._kernels.cells cimport (
     Cells, Column, borrow, borrow_table, column_of, index_at, number, read_values, value_at
 )
-from fastml._kernels.simd cimport HALF, aligned, dload, dstore, vload, vload_as, vstore
+from fastml._kernels.simd cimport (
+    HALF, aligned, dless, dload, dselect, dsplat, dstore, prefetch, vd, vload, vload_as, vstore
+)
 
 cdef enum:
     BLOCK_ROWS = 64  # longer blocks store their sums less often; shorter ones stay in the L1 cache
+    CACHE_LINE = 64
     UNKNOWN = -2  # the place of a level that is spread over all of its factor's columns
 
 cdef struct Numbers:
@@ -40,6 +43,8 @@ cdef cppclass Reader:
     Py_ssize_t n_matrix_columns
     const int32_t* matrix_places  # for CSR, where each column goes, or -1; NULL if none moves
     Py_ssize_t n_vector_columns  # the leading columns of an array that vectors can load
+    bint binarizes
+    double threshold
     vector[Numbers] numbers
     vector[Factor] factors
     vector[int32_t] stored_places
@@ -59,7 +64,8 @@ cdef inline double* zeros(vector[double]& space, Py_ssize_t count) except NULL:
 
 
 cdef inline int borrow_design(object layout, Reader* reader) except -1:
-    n_columns, matrix, matrix_places, numbers, factors = layout
+    n_columns, matrix, matrix_places, numbers, factors, threshold = layout
+    reader.binarizes, reader.threshold = threshold is not None, threshold or 0
     reader.n_columns, reader.stride = n_columns, padded(n_columns)
     reader.n_matrix_columns = reader.n_vector_columns = 0
     reader.matrix.is_sparse, reader.matrix_places = False, <const int32_t*>NULL
@@ -116,6 +122,13 @@ cdef inline void pack(
     for i in range(<Py_ssize_t>reader.numbers.size()):
         j = reader.numbers[i].place
         _pack_column(reader.numbers[i].values, rows, count, centre[j], block + j, stride)
+    if reader.binarizes:
+        _binarize_block(reader, count, block)
+
+
+cdef inline double binarized(double value, double threshold) noexcept nogil:
+    """1 or 0, but NaN for a value that is not finite."""
+    return (1.0 if value > threshold else 0.0) + (value - value)
 
 
 cdef inline Stored read_stored(Reader* reader, Py_ssize_t row) noexcept nogil:
@@ -173,6 +186,10 @@ cdef inline Stored _read_sparse(Reader* reader, Py_ssize_t row) noexcept nogil:
     else:
         for j in range(count):
             places[j] = <int32_t>index_at(matrix.indices, begin + j)
+    if reader.binarizes:
+        for j in range(count):
+            values[j] = binarized(stored.values[j], reader.threshold)
+        stored.values = values
     if reader.matrix_places == NULL:
         return stored
     for j in range(count):
@@ -180,6 +197,25 @@ cdef inline Stored _read_sparse(Reader* reader, Py_ssize_t row) noexcept nogil:
         places[n_kept], values[n_kept] = place, stored.values[j]
         n_kept += place >= 0
     return Stored(places, values, n_kept)
+
+
+cdef inline void _binarize_block(
+    const Reader* reader, Py_ssize_t count, double* block
+) noexcept nogil:
+    """Binarize the uncentred columns of arrays. Stored entries were done as they were read."""
+    cdef vd threshold = dsplat(reader.threshold), value
+    cdef Py_ssize_t i, j
+    cdef double* cell
+    if reader.factors.empty() and not reader.matrix.is_sparse:
+        for i in range(count * reader.stride // HALF):
+            value = dload(block + i * HALF)
+            value = dselect(dless(threshold, value), dsplat(1), dsplat(0)) + (value - value)
+            dstore(block + i * HALF, value)
+        return
+    for j in range(<Py_ssize_t>reader.numbers.size()):
+        for i in range(count):
+            cell = block + i * reader.stride + reader.numbers[j].place
+            cell[0] = binarized(cell[0], reader.threshold)
 
 
 cdef inline void _pack_vectors(
@@ -206,6 +242,10 @@ cdef inline void _pack_column(
         _gather(<const float*>column.first, column.stride, rows, count, centre, out, stride)
     elif column.format == b"q":
         _gather(<const int64_t*>column.first, column.stride, rows, count, centre, out, stride)
+    elif column.format == b"i":
+        _gather(<const int32_t*>column.first, column.stride, rows, count, centre, out, stride)
+    elif column.format == b"B":
+        _gather(<const uint8_t*>column.first, column.stride, rows, count, centre, out, stride)
     else:
         for i in range(count):
             out[i * stride] = value_at(column, rows[i]) - centre
@@ -216,5 +256,9 @@ cdef inline void _gather(
     double* out, Py_ssize_t stride,
 ) noexcept nogil:
     cdef Py_ssize_t i
+    # The processor cannot follow so many columns at once, so ask for the next block's values.
+    if step == sizeof(number):
+        for i in range(count * step // CACHE_LINE):
+            prefetch(<const char*>(first + rows[count - 1] + 1) + i * CACHE_LINE)
     for i in range(count):
         out[i * stride] = <double>(<const number*>(<const char*>first + rows[i] * step))[0] - centre

@@ -7,44 +7,15 @@ which costs k an entry. A row's product does not depend on the rows around it.
 from libc.stdint cimport int32_t
 from libcpp.vector cimport vector
 
+from fastml._kernels.blocks cimport Blocks, next_block, open_blocks
 from fastml._kernels.design cimport (
-    BLOCK_ROWS, UNKNOWN, Factor, Reader, Stored, borrow_design, dot_stored, pack, padded, place_of,
+    UNKNOWN, Factor, Reader, Stored, borrow_design, dot_stored, pack, padded, place_of,
     read_stored, zeros,
 )
-from fastml._kernels.tiles cimport TILE_ROWS, add_matrix_product, dot_rows
+from fastml._kernels.tiles cimport add_matrix_product, dot_rows
 
 cdef enum:
-    BLOCK_CELLS = 4096  # A block that is used once is best kept in the L1 cache.
     FEW_OUTPUTS = 3  # Up to this many, dot products waste fewer lanes than tiles.
-
-cdef cppclass Blocks:
-    Reader reader
-    Py_ssize_t rows[BLOCK_ROWS]
-    Py_ssize_t length
-    vector[double] space
-    double* centre
-    double* values
-
-
-cdef int open_blocks(Blocks* blocks, layout, Py_ssize_t n_rows, const double[::1] centre) except -1:
-    borrow_design(layout, &blocks.reader)
-    cdef Py_ssize_t stride = blocks.reader.stride, j
-    cdef Py_ssize_t length = min(BLOCK_CELLS // stride + 1, n_rows, <Py_ssize_t>BLOCK_ROWS)
-    blocks.length = (length + TILE_ROWS - 1) // TILE_ROWS * TILE_ROWS
-    blocks.centre = zeros(blocks.space, (blocks.length + 1) * stride)
-    blocks.values = blocks.centre + stride
-    for j in range(0 if centre is None else blocks.reader.n_columns):
-        blocks.centre[j] = centre[j]
-    return 0
-
-
-cdef inline Py_ssize_t next_block(Blocks* blocks, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-    """Pack as many rows from `start` on as fit, and return their number."""
-    cdef Py_ssize_t count = min(blocks.length, stop - start), i
-    for i in range(count):
-        blocks.rows[i] = start + i
-    pack(&blocks.reader, blocks.rows, count, blocks.centre, blocks.values)
-    return count
 
 
 def write_rows(

@@ -24,7 +24,13 @@ from fastml.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 OUTPUT_METHODS = ("predict", "predict_proba", "decision_function", "transform")
 # Given to every estimator that has the parameter.
-QUICK_SETTINGS = {"shift": 1000.0, "random_state": 0, "n_estimators": 5, "voting": "soft"}
+QUICK_SETTINGS = {
+    "shift": 1000.0,
+    "random_state": 0,
+    "n_estimators": 5,
+    "voting": "soft",
+    "min_categories": 128,
+}
 # What a wrapper is given to wrap, by the name of its parameter.
 PARTS = {
     "steps": lambda: [
@@ -94,6 +100,11 @@ every_regressor = for_estimators(lambda cls: issubclass(cls, Regressor))
 
 def parameters_of(cls):
     return inspect.signature(cls).parameters
+
+
+def reads_counts(cls):
+    """Say whether the model's numbers are counts, presences or codes, and so have no units."""
+    return "force_alpha" in parameters_of(cls)
 
 
 def is_linear(cls):

@@ -19,6 +19,7 @@ from .support import (
     numeric_problem,
     outputs,
     parameters_of,
+    reads_counts,
 )
 
 
@@ -132,6 +133,8 @@ def test_a_vast_sparse_table_works_or_is_refused_with_its_size(cls):
 )
 def test_degenerate_tables_give_finite_answers(cls, X):
     model, y = make(cls, scoring="neg_max_error", n_neighbors=2), np.arange(len(X)) % 2
+    if reads_counts(cls):
+        X = np.abs(X).clip(max=1000).round()
     if is_linear(cls) and X.max() > 1e154:
         assert_refused(model, lambda: model.fit(X, y), "overflow")
         return

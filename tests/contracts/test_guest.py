@@ -20,6 +20,7 @@ from .support import (
     make,
     numeric_problem,
     outputs,
+    reads_counts,
 )
 
 THREADED_ROWS = 10_000
@@ -115,6 +116,8 @@ def test_ctrl_c_ends_a_fit_and_changes_nothing(cls, noise, n_threads, seconds, m
     X, y, _ = numeric_problem(cls)
     model = make(cls).fit(X, y)
     before = fingerprint(model)
+    if reads_counts(cls):
+        noise = noise[0].round(), noise[1]
     # The clock is processor time, which a busy machine does not stretch.
     pressed = time.process_time() + seconds
     try:

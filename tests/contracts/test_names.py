@@ -15,9 +15,17 @@ BAGS = (*FORESTS, "BaggingClassifier", "BaggingRegressor")
 MACHINES = ("SVC", "SVR")
 NEIGHBOURS = ("KNeighborsClassifier", "KNeighborsRegressor")
 ENCODERS = ("OneHotEncoder", "OrdinalEncoder")
+CODED = ("CategoricalNB",)
 # The reasons are in docs/differences.md.
 EXPECTED_FAILURES = {
-    "check_sample_weight_equivalence_on_dense_data": BAGS + NEIGHBOURS + MACHINES + ENCODERS,
+    "check_sample_weight_equivalence_on_dense_data": (
+        *BAGS,
+        *NEIGHBOURS,
+        *MACHINES,
+        *ENCODERS,
+        *CODED,
+    ),
+    "check_classifiers_one_label_sample_weights": CODED,
     "check_sample_weight_equivalence_on_sparse_data": BAGS + NEIGHBOURS + MACHINES,
     "check_estimators_overwrite_params": ("Pipeline",),
 }

@@ -18,18 +18,19 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_html_repr
 
-from fastml._core.estimator import clone
+from fastml._core.estimator import Classifier, clone
 
 from .support import (
     HANG_SECONDS,
     every_class,
-    every_classifier,
     every_estimator,
     every_regressor,
     fingerprint,
+    for_estimators,
     make,
     mixed_problem,
     numeric_problem,
+    reads_counts,
 )
 
 FOLDS = KFold(3)
@@ -52,7 +53,7 @@ def test_a_clone_is_like_new(cls, cloner):
     assert fingerprint(cloner(make(cls).fit(*mixed_problem(cls)))) == fingerprint(make(cls))
 
 
-@every_estimator
+@for_estimators(lambda cls: not reads_counts(cls))
 def test_in_a_pipeline(cls):
     X, y, queries = numeric_problem(cls)
     pipeline = make_pipeline(StandardScaler(), make(cls)).fit(X, y)
@@ -89,7 +90,7 @@ def assert_learns(cls, wrapper):
     assert wrapper.fit(X[:400], y[:400]).score(X[400:], y[400:]) > 0.6
 
 
-@every_classifier
+@for_estimators(lambda cls: issubclass(cls, Classifier) and not reads_counts(cls))
 @pytest.mark.parametrize(
     "wrap",
     [

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from fastml._core.estimator import Classifier
+from fastml._core.generative import Generative
 from fastml._core.threads import Job
 
 from .support import (
@@ -18,6 +19,7 @@ from .support import (
     numeric_problem,
     outputs,
     parameters_of,
+    reads_counts,
 )
 
 
@@ -32,13 +34,16 @@ def thread_counts(monkeypatch):
 @every_estimator
 @pytest.mark.parametrize("weighted", [False, True])
 def test_the_same_bits_at_any_thread_count(cls, weighted, monkeypatch, thread_counts):
-    X, y, _ = numeric_problem(cls, n_rows=120_000 if is_linear(cls) else 30_000, n_columns=12)
+    is_quick = is_linear(cls) or issubclass(cls, Generative)
+    X, y, _ = numeric_problem(cls, n_rows=120_000 if is_quick else 30_000, n_columns=12)
     # Sums of these depend on their order, unlike sums of whole numbers.
     rng = np.random.default_rng(1)
     X[:, ::2] += rng.normal(size=X[:, ::2].shape)
     y = y if issubclass(cls, Classifier) else y / 7
     weights = rng.random(len(y)) if weighted else None
     queries = X + rng.normal(size=X.shape)
+    if reads_counts(cls):
+        X, queries = np.abs(X).round(), np.abs(queries).round()
     results = []
     for n_threads in (1, 2, 7):
         monkeypatch.setenv("FASTML_NUM_THREADS", str(n_threads))

@@ -181,7 +181,7 @@ def test_columns_are_matched_by_name(cls):
     ids=["digits as text", "nullable booleans", "categorical", "uint8", "large integers"],
 )
 def test_labels_come_back_as_given(cls, labels):
-    X, y = [[0], [1]] * 20, pd.Series(labels).iloc[[0, 1] * 20]
+    X, y = [[0, 1], [1, 0]] * 20, pd.Series(labels).iloc[[0, 1] * 20]
     model = make(cls, class_weight="balanced").fit(X, y)
     assert repr(model.predict(X).tolist()) == repr(y.tolist())
     assert model.classes_.tolist() == sorted(set(y.tolist()))

@@ -7,13 +7,14 @@ from numpy.testing import assert_allclose
 from .support import (
     CONVERGED,
     assert_close,
-    every_estimator,
     every_regressor,
+    for_estimators,
     is_linear,
     make,
     numeric_problem,
     outputs,
     parameters_of,
+    reads_counts,
 )
 
 # A penalty on coefficients has the columns' units, unless the model is set up like this.
@@ -24,7 +25,7 @@ UNIT_FREE = {
 }
 
 
-@every_estimator
+@for_estimators(lambda cls: not reads_counts(cls))
 @pytest.mark.parametrize(
     ("scale", "shift"),
     [(1, 1e9), (1e-9, 0), ([1e-9, 1, 1e9, 1, 1], [0, -1e9, 0, 1e9, 0])],
@@ -42,7 +43,10 @@ def test_units_of_columns(cls, scale, shift):
     expected = outputs(make(cls, **settings).fit(X, y), queries)
     # An intercept that cancels the shift is rounded as the shifted input is.
     rounding = is_linear(cls) * 16 * np.spacing(np.abs(shift).max())
-    assert_close(outputs(model, queries * scale + shift), expected, atol=1e-9 + rounding)
+    found = outputs(model, queries * scale + shift)
+    if "reg_param" in parameters_of(cls):  # Its scores are log-densities, which are per unit.
+        found["decision_function"] += np.log(scale * np.ones(X.shape[1])).sum()
+    assert_close(found, expected, atol=1e-9 + rounding)
 
 
 @every_regressor

@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -50,8 +52,10 @@ def slow_moments(matrix, weights):
     return mean, (matrix - mean).T * weights @ (matrix - mean)
 
 
-@pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("shape", [(1, 1), (3, 4), (64, 7), (65, 13), (700, 31), (200, 70)])
+@pytest.mark.parametrize(
+    ("kind", "shape"),
+    [*product(KINDS, [(1, 1), (64, 7), (65, 13), (700, 31), (200, 70)]), ("rows", (2100, 410))],
+)
 def test_moments_by_class_match_their_definition(kind, shape):
     rng = np.random.default_rng(0)
     design, matrix = design_and_matrix(sample(kind, *shape), rng.normal(size=(shape[0], 2)))
