@@ -40,6 +40,7 @@ cdef enum:
     # one takes fewer rounds, and has a dearer block.
     CHOSEN_FRACTION = 12
     FEWEST_ROWS = 64
+    ONE_BLOCK = 256  # rows that are simply taken whole
     STEPS_A_ROW = 20  # in one round at most
     SETTLED_TOGETHER = 1536  # rows that are packed at a time for the float64 pass
 
@@ -146,7 +147,7 @@ cdef class Solver:
         clear(&self.cache, self.problem.n_rows, self.is_narrow)
         self.pack_active()
         while self.gap > goal and self.outcome == SOLVED and not is_stopped(&self.team):
-            if self.shrinks and self.active.rows.size() > <size_t>FEWEST_ROWS:
+            if self.shrinks and self.active.rows.size() > <size_t>ONE_BLOCK:
                 self.shrink()
             self.solve_block(goal)
             if not self.take_moves():
@@ -178,7 +179,7 @@ cdef class Solver:
         cdef Block* block = &self.block
         cdef Py_ssize_t n_active = active.rows.size()
         cdef Py_ssize_t size = max(n_active // CHOSEN_FRACTION, active.n_free, FEWEST_ROWS)
-        size = min(round_up(size, UNIT), MOST_ROWS)
+        size = n_active if n_active <= ONE_BLOCK else min(round_up(size, UNIT), MOST_ROWS)
         choose_rows(active, size)
         load_block(block, &self.source, &self.problem, active, self.is_narrow, &self.team)
         cdef int64_t steps = min(STEPS_A_ROW * size, self.most_steps - self.n_steps)

@@ -104,14 +104,16 @@ class KernelMachine(Estimator):
         self._check_fitted()
         if self._kernel.name != "linear":
             raise AttributeError("coef_ is only available with kernel='linear'.")
-        return self._normals()
+        parts = self._normals()
+        parts = parts.toarray() if is_sparse(parts) else parts
+        return self._join(parts.T.reshape(parts.shape[1], len(self.n_support_), -1)).T
 
     def _learn_kernel(self, table: Table, weights: Floats | None, rows: Rows) -> tuple[Any, Any]:
         """Learn how to measure the training rows. Return their matrix, and the solver's source."""
         self.shape_fit_ = table.n_rows, table.n_columns
         self._features = None
+        table.require_finite(allow_missing=False)
         if self.kernel != "precomputed":
-            table.require_finite(allow_missing=False)
             self._features = Features(table, weights, self.standardize, self.n_jobs)
         elif table.n_rows != table.n_columns:
             raise ValueError(
@@ -138,8 +140,18 @@ class KernelMachine(Estimator):
                 "A precomputed kernel must be a dense matrix of numbers, not a sparse one or one "
                 "with categories or dates."
             )
-        table.require_finite(allow_missing=False)
         return table.indicators().matrix(table)
+
+    def _bounds(self, weights: Floats) -> Floats:
+        """Return the bound of each row's multiplier."""
+        with np.errstate(over="ignore"):
+            bounds = self.C * weights
+        if math.isfinite(self.C) and not 0 < bounds.min() <= bounds.max() < math.inf:
+            raise ValueError(
+                f"C={self.C} times the rows' weights, from {weights.min():.3g} to "
+                f"{weights.max():.3g}, leaves the range of float64. Scale the weights."
+            )
+        return bounds
 
     def _solve(
         self, source: Any, rows: Rows, posers: Sequence[Callable[[], Problem]], size: int
@@ -180,13 +192,12 @@ class KernelMachine(Estimator):
         self._intercepts = intercepts
         self.intercept_ = intercepts.copy()
         if self._kernel.name == "linear":
-            self.intercept_ -= (self._normals() * self._kernel.centre).sum(axis=1)
+            shifts = (self._normals() * self._kernel.centre).sum(axis=1)
+            self.intercept_ -= self._join(shifts.reshape(1, len(sizes), -1))[0]
         _ = self._machines  # Packed now, so that predicting changes nothing.
 
-    def _normals(self) -> Floats:
-        parts = normals(self._kernel, self.support_vectors_, self.n_support_, self.dual_coef_)
-        parts = parts.toarray() if is_sparse(parts) else parts
-        return self._join(parts.T.reshape(parts.shape[1], len(self.n_support_), -1)).T
+    def _normals(self) -> Any:
+        return normals(self._kernel, self.support_vectors_, self.n_support_, self.dual_coef_)
 
     def _join(self, sums: Floats) -> Floats:
         """Add up the groups' sums (axes: row, group, sum) into one column for each machine."""

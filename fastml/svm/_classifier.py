@@ -129,7 +129,7 @@ class SVC(KernelMachine, Classifier):
             weights = is_present if weights is None else weights * is_present
         matrix, source = self._learn_kernel(table, weights, rows)
 
-        pairs, sizes, bounds = self._pairs, np.bincount(codes), self.C * costs
+        pairs, sizes, bounds = self._pairs, np.bincount(codes), self._bounds(costs)
         members = np.split(np.arange(len(rows)), sizes.cumsum()[:-1])
         sides = [(members[i], members[j]) for i, j in zip(pairs.first, pairs.second, strict=True)]
         folds = self._draw_folds(codes) if _gives_probabilities(self) else []

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastml._core.spread import Floats
-from fastml._core.threads import Job
+from fastml._core.threads import SHORT_JOB_SECONDS, Job
 from fastml._core.values import Array
 from fastml._kernels.expansion import PADDING, SQUARE, fill_square
 from fastml._kernels.smo import PROGRESS_UNITS, Outcome, Solver
@@ -19,7 +19,6 @@ _PLENTY = 8
 # float32 steers while its rounding of the largest term C K stays far below the targets' range.
 _NARROW_TERM = 1e5
 _NARROW_KERNEL = (1e-20, 1e6)
-_SECONDS_A_ROW = 1e-6
 
 
 class Problem(NamedTuple):
@@ -66,7 +65,8 @@ def solve_all(
         table = _whole_matrix(kernel, table, rows, settings.n_jobs)
         kernel, in_caller = Kernel("precomputed", np.zeros(1)), False
         rows = np.arange(len(rows), dtype=np.int32)
-    cost = len(posers) * size * (size * kernel.seconds + _SECONDS_A_ROW)
+    # Even a tiny problem can take all of its steps, and must then still heed Ctrl-C.
+    cost = max(len(posers) * size * size * kernel.seconds, SHORT_JOB_SECONDS)
     total = len(posers) * PROGRESS_UNITS
     with Job(settings.n_jobs, cost=cost, label="Fitting", total=total, in_caller=in_caller) as job:
         in_turn = len(posers) == 1 or (
@@ -93,7 +93,7 @@ def solve_all(
                 progress=job.done,
             )
             if in_turn:
-                job.map(Solver.work, [solver] * job.n_threads)
+                job.map(Solver.work, [solver] * min(job.n_threads, math.ceil(size / SQUARE)))
             else:
                 solver.work()
             caches.append(cache)
@@ -106,7 +106,7 @@ def _budget(most_steps: int, n_rows: int) -> int:
     """Allow far more steps than a well-scaled problem takes, and few enough to end in seconds."""
     if most_steps >= 0:
         return min(most_steps, 2**62)
-    return max(min(200_000 * n_rows, 30_000_000), 1000 * n_rows)
+    return max(min(200_000 * n_rows, 30_000_000), 5000 * n_rows)
 
 
 def _may_narrow(kernel: Kernel, problem: Problem) -> bool:

@@ -10,7 +10,7 @@ from fastml._core.output import is_sparse
 from fastml._core.spread import Floats
 from fastml._core.threads import Job
 from fastml._core.values import Array
-from fastml._kernels.expansion import Expansion
+from fastml._kernels.expansion import PADDING, Expansion
 from fastml.svm._kernel import Kernel, called_on
 
 # Rows go in blocks of about this many seconds, within these sizes.
@@ -26,9 +26,10 @@ class Machines:
     """
 
     def __init__(self, kernel: Kernel, vectors: Any, sizes: Array, coefficients: Floats) -> None:
-        self._kernel = kernel = kernel._replace(centre=np.ascontiguousarray(kernel.centre))
+        self._kernel = kernel
         self._shape = len(sizes), len(coefficients)
-        if kernel.name == "linear":  # Each sum is a product with one vector.
+        if kernel.name == "linear" and math.prod(self._shape) < sizes.sum():
+            # Each sum is a product with one vector.
             vectors = normals(kernel, vectors, sizes, coefficients)
             kernel = kernel._replace(centre=np.zeros_like(kernel.centre))
             coefficients = np.tile(np.eye(len(coefficients)), len(sizes))
@@ -38,7 +39,7 @@ class Machines:
             ids, vectors = vectors, np.empty((0, 0))
         self._vectors = vectors
         self._expansion = Expansion(kernel, vectors, ids, sizes.astype(np.intp), coefficients)
-        self._seconds = (len(ids) + 32 * len(sizes)) * kernel.seconds
+        self._seconds = (len(ids) + PADDING * len(sizes)) * kernel.seconds
 
     def map_sums(
         self, matrix: Any, finish: Callable[[Floats], Array], function: Any, n_jobs: int | None
@@ -63,7 +64,7 @@ class Machines:
                 job.advance(len(sums))
                 return finish(sums)
 
-            return np.concatenate(job.map(run, range(0, max(n_rows, 1), step)))
+            return np.concatenate(job.map(run, range(0, n_rows, step)))
 
 
 def normals(kernel: Kernel, vectors: Any, sizes: Array, coefficients: Floats) -> Any:

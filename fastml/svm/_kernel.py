@@ -107,7 +107,7 @@ def learn_kernel(
     if name == "poly":
         with np.errstate(over="ignore"):
             largest = float(np.float64(largest + abs(coef0)) ** max(degree, 1))
-    if not math.isfinite(largest):
+    if not (math.isfinite(largest) and math.isfinite(scale)):
         raise ValueError(
             f"The {name!r} kernel overflows on these rows. Scale the columns, as with "
             "standardize=True, or lower gamma or degree."

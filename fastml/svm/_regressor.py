@@ -80,7 +80,7 @@ class SVR(KernelMachine, Regressor):
         costs = np.ones(table.n_rows) if weights is None else weights
         rows = np.flatnonzero(costs).astype(np.int32)
         matrix, source = self._learn_kernel(table, weights, rows)
-        middle, bounds = np.median(targets[rows]), self.C * costs[rows]
+        middle, bounds = np.median(targets[rows]), self._bounds(costs[rows])
         problem = Problem(
             np.arange(len(rows)), targets[rows] - middle, -bounds, bounds, self.epsilon
         )

@@ -2,6 +2,7 @@
 
 import io
 import pickle
+import time
 import tracemalloc
 from functools import partial
 
@@ -17,6 +18,7 @@ from fastml._core.threads import Job
 from fastml.exceptions import ConvergenceWarning
 from fastml.model_selection import KFold, cross_val_predict
 from fastml.svm import SVC, SVR
+from tests.contracts.test_guest import ctrl_c_at
 
 from .oracle import assert_optimal_classifier, kernel_matrix, noisy
 
@@ -97,6 +99,40 @@ def test_a_hopeless_unscaled_problem_ends_with_a_warning(settings, unit):
         model = SVC(**settings).fit(np.c_[[1, 2, 3, 4]] * unit, [0, 1, 0, 1])
     assert model.fit_status_ == 1
     assert model.n_iter_[0] < 1_000_000
+
+
+def tiny_but_endless():
+    X, y, _ = noisy(100)
+    return partial(SVC(kernel="linear", max_iter=10**9).fit, 1e6 * X, y)
+
+
+def long_prediction():
+    X, _, y = noisy(4000)
+    return partial(SVR().fit(X, y).predict, np.broadcast_to(X[0], (10**7, 6)))
+
+
+def long_fit(**settings):
+    return lambda: partial(SVC(**settings).fit, *noisy(200_000)[:2])
+
+
+@pytest.mark.parametrize(
+    "prepare",
+    [tiny_but_endless, long_prediction, long_fit(kernel="poly"), long_fit(kernel=gaussian)],
+    ids=["tiny but endless", "prediction", "polynomial", "callable"],
+)
+def test_ctrl_c_ends_the_call_and_its_threads(prepare, monkeypatch):
+    monkeypatch.setenv("FASTML_NUM_THREADS", "2")
+    call = prepare()
+    pressed = time.process_time() + 0.5
+    with pytest.raises(KeyboardInterrupt), ctrl_c_at(pressed):
+        call()
+    time.sleep(0.2)
+    assert time.process_time() < pressed + 1
+
+
+def test_weights_that_take_c_out_of_range_are_refused():
+    with pytest.raises(ValueError, match="Scale the weights"):
+        SVC(C=1e10).fit([[0], [1]], [0, 1], sample_weight=[1, 1e300])
 
 
 def test_max_iter_counts_steps():

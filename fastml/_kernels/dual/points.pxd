@@ -152,6 +152,8 @@ cdef inline int _pack_dense(const real* _, Points* points, bint in_panels) excep
     cdef Py_ssize_t width = 8 * LANES // sizeof(real)
     cdef real* out
     points.row.resize(n_columns)
+    if points.memory.size() * sizeof(double) < n_slots * n_columns * sizeof(real):
+        vector[double]().swap(points.memory)  # Growing would hold both copies at once.
     _make_room(_, points, n_slots, n_slots * n_columns)
     points.values = aligned(points.values)
     cdef double* row = points.row.data()
