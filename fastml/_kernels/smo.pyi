@@ -31,7 +31,7 @@ class Solver:
         *,
         tolerance: float,
         most_steps: int,
-        narrow: bool,
+        narrow_below: float,
         shrinks: bool,
         cache: NDArray[np.uint8],
         stop: NDArray[np.int32],

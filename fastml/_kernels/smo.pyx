@@ -83,12 +83,15 @@ cdef class Solver:
     def __cinit__(
         self, kernel, table, const int32_t[::1] ids, const double[::1] targets,
         const double[::1] lows, const double[::1] highs, double epsilon, *, double tolerance,
-        int64_t most_steps, bint narrow, bint shrinks, uint8_t[::1] cache, const int32_t[::1] stop,
-        int64_t[::1] progress,
+        int64_t most_steps, double narrow_below, bint shrinks, uint8_t[::1] cache,
+        const int32_t[::1] stop, int64_t[::1] progress,
     ):
-        cdef Py_ssize_t n_rows = ids.shape[0]
+        cdef Py_ssize_t i, n_rows = ids.shape[0]
+        cdef double bound = 0, target = 0
         cdef double[::1] multipliers = np.zeros(n_rows), exact = np.zeros(round_up(n_rows, UNIT))
-        exact[:n_rows] = targets
+        for i in range(n_rows):
+            exact[i] = targets[i]
+            bound, target = max(bound, highs[i], -lows[i]), max(target, fabs(targets[i]))
         self.multipliers, self.residuals = multipliers.base, exact.base[:n_rows]
         self.borrowed = kernel, table, ids, targets, lows, highs, cache, stop, progress
         borrow_source(kernel, table, &self.source)
@@ -100,8 +103,8 @@ cdef class Solver:
         if cache.shape[0] > 2 * UNIT and not adds_up(&self.source):
             self.cache.memory = <char*>aligned(&cache[0])
             self.cache.n_bytes = cache.shape[0] - 2 * UNIT
-        self.is_hard = INFINITY in (np.max(highs), -np.min(lows))
-        self.is_narrow, self.shrinks = narrow and not self.is_hard, shrinks and not self.is_hard
+        self.is_hard = bound == INFINITY
+        self.is_narrow, self.shrinks = bound < narrow_below * target, shrinks and not self.is_hard
         self.is_costly = kernel.is_costly
         self.tolerance, self.most_steps = tolerance, most_steps
         self.team.stop, self.progress = &stop[0], &progress[0]

@@ -172,6 +172,8 @@ class KernelMachine(Estimator):
         if self.fit_status_:
             worst = max(solutions, key=lambda solution: solution.gap)
             doubt = f" It may be that {self._impossible}." if math.isinf(self.C) else ""
+            if self._kernel.name in ("precomputed", "callable"):
+                doubt += " Check that the kernel is symmetric."
             warn(
                 f"{type(self).__name__} stopped after {worst.n_steps:,} steps with an optimality "
                 f"gap of {worst.gap:.3g}, above tol={self.tol}.{doubt} Try scaling the columns, as "

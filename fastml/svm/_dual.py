@@ -16,9 +16,6 @@ from fastml.svm._kernel import Kernel, Rows
 # Threads share one problem from this size on, unless there are plenty of problems for each.
 _SHARED_ROWS = 3000
 _PLENTY = 8
-# float32 steers while its rounding of the largest term C K stays far below the targets' range.
-_NARROW_TERM = 1e5
-_NARROW_KERNEL = (1e-20, 1e6)
 
 
 class Problem(NamedTuple):
@@ -86,7 +83,7 @@ def solve_all(
                 *problem[1:],
                 tolerance=settings.tolerance,
                 most_steps=_budget(settings.most_steps, len(problem.places)),
-                narrow=_may_narrow(kernel, problem),
+                narrow_below=kernel.narrow_below,
                 shrinks=settings.shrinks,
                 cache=cache,
                 stop=job.stop,
@@ -109,17 +106,9 @@ def _budget(most_steps: int, n_rows: int) -> int:
     return max(min(200_000 * n_rows, 30_000_000), 5000 * n_rows)
 
 
-def _may_narrow(kernel: Kernel, problem: Problem) -> bool:
-    if not _NARROW_KERNEL[0] < kernel.largest < _NARROW_KERNEL[1]:
-        return False
-    value = 1 if kernel.name in ("rbf", "sigmoid") else kernel.largest
-    bound = float(max(problem.highs.max(), -problem.lows.min()))
-    return bound * value < _NARROW_TERM * float(np.abs(problem.targets).max())
-
-
 def _solution(problem: Problem, solver: Solver) -> Solution:
     support, held = solver.multipliers.nonzero(), problem.lows == problem.highs
-    values = problem.targets[held] - solver.residuals[held] + solver.intercept
+    values = (problem.targets - solver.residuals)[held] + solver.intercept
     return Solution(
         problem.places[support],
         solver.multipliers[support],

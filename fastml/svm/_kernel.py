@@ -22,6 +22,9 @@ _COSTLY_CELLS = 128
 _SECONDS_A_CELL = 4e-11
 # Beyond this |z|^2, the product form of a distance would lose over two digits.
 _FAR = 256
+# float32 steers while its rounding of a term C K stays far below the targets.
+_NARROW_TERM = 1e5
+_NARROW_RANGE = (1e-20, 1e6)
 
 
 class Kernel(NamedTuple):
@@ -51,6 +54,13 @@ class Kernel(NamedTuple):
         """Whether a value is worth storing even if it may not be needed again."""
         adds_up = self.name == "linear" and not self.is_sparse
         return self.name == "callable" or (self.n_cells >= _COSTLY_CELLS and not adds_up)
+
+    @property
+    def narrow_below(self) -> float:
+        """The highest C, in units of the largest target, at which float32 may steer the solver."""
+        if not _NARROW_RANGE[0] < self.largest < _NARROW_RANGE[1]:
+            return 0
+        return _NARROW_TERM / (1 if self.name in ("rbf", "sigmoid") else self.largest)
 
     def is_intact(self, n_columns: int) -> bool:
         """Say whether loaded state is safe for a table of this width."""

@@ -64,8 +64,10 @@ def test_the_exponential_over_its_whole_range(is_far):
 
 @every_kernel
 @every_layout
-@pytest.mark.parametrize("narrow", [False, True])
-def test_the_solver_s_answer_is_exact_and_does_not_depend_on_the_cache(settings, layout, narrow):
+@pytest.mark.parametrize("narrow_below", [0, 1e9])
+def test_the_solver_s_answer_is_exact_and_does_not_depend_on_the_cache(
+    settings, layout, narrow_below
+):
     kernel, table, ids, K, targets = prepared(700, layout, **settings)
     highs, found = np.where(ids % 9, 2.0, 0), []
     for n_bytes, n_cells in [(0, 1e3), (100_000, 1e3), (100_000, 1), (10**7, 1e3)]:
@@ -73,7 +75,7 @@ def test_the_solver_s_answer_is_exact_and_does_not_depend_on_the_cache(settings,
             *(kernel._replace(n_cells=n_cells), table, ids, targets, -highs, highs, 0.1),
             tolerance=1e-8,
             most_steps=10**7,
-            narrow=narrow,
+            narrow_below=narrow_below,
             shrinks=True,
             cache=np.full(n_bytes, 255, np.uint8),
             stop=STOP,
