@@ -26,8 +26,10 @@ from fastml.linear_model._triangles import (
 )
 
 _EPSILON = np.finfo(np.float64).eps
-# Up to this scaled condition number, Cholesky's coefficients keep ten digits.
+# Up to this scaled condition number, Cholesky's coefficients keep ten digits of the largest.
 WELL_CONDITIONED = 1e3
+# Where QR costs next to nothing, it takes over much sooner, for the sake of the smallest.
+_NEARLY_ORTHOGONAL, _QUICK_QR_SECONDS = 20, 2e-4
 # Up to this one, refinement restores them: for sparse rows, which QR would write out in full.
 _REFINABLE = 1e6
 _LONGEST_SPARSE_QR_SECONDS = 0.2
@@ -142,6 +144,8 @@ class _Cholesky:
     def settle(self) -> bool:
         """Make the factor exact, or say that only QR can."""
         design, p, root = self.design, self.p, self.factor.triangle
+        if self.condition > _NEARLY_ORTHOGONAL and _qr_seconds(design) < _QUICK_QR_SECONDS:
+            return False
         is_rough = self.condition > WELL_CONDITIONED
         if is_rough and not (
             design.is_sparse
@@ -149,7 +153,7 @@ class _Cholesky:
             and self.condition < _REFINABLE
         ):
             return False
-        if len(self.aliased) and not self._aliases_hold():
+        if len(self.aliased) and (self.penalty or not self._aliases_hold()):
             return False
         if p < len(root) and (is_rough or self.is_close):
             coef, residuals = self._project(np.eye(len(root), len(root) - p, -p), 2 * is_rough)
@@ -175,6 +179,8 @@ class _Cholesky:
             rest = mix.copy()
             rest[:p] -= coef
             residuals = design.product(rest, -factor.offset @ rest, factor.origin)
+            if design.is_sparse:  # Its means are plain sums, with their rounding.
+                residuals -= np.average(residuals, 0, self.weights)
             if remaining:
                 slope = design.transposed_product(residuals * weights, factor.origin)[:p]
                 step = solve(self.basis, slope - self.penalty * coef, transposed=True)
