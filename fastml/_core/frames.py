@@ -19,6 +19,8 @@ SMALL_FRAME_ROWS = 1000
 
 def open_source(X: Any) -> Source:
     """Open any table that a caller may pass."""
+    if isinstance(X, Source):
+        return X
     if source := _open_known_frame(X):
         return source
     if (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(X):
@@ -32,6 +34,8 @@ def open_source(X: Any) -> Source:
 
 def open_vector(vector: Any) -> Values:
     """Open a series, or anything that NumPy converts. The result may have any shape."""
+    if isinstance(vector, Plain | Coded):
+        return vector
     if _is_instance(vector, "pandas", "Series", "Index"):
         return _pandas_values(vector.array)
     if _is_instance(vector, "pandas.api.extensions", "ExtensionArray"):

@@ -30,6 +30,7 @@ QUICK_SETTINGS = {
     "n_estimators": 5,
     "voting": "soft",
     "min_categories": 128,
+    "k": "all",
 }
 # What a wrapper is given to wrap, by the name of its parameter.
 PARTS = {

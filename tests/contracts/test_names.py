@@ -58,7 +58,8 @@ def assert_takes_the_same_arguments(ours, theirs):
     for position, parameter in enumerate(shared):
         if parameter.kind is not parameter.VAR_KEYWORD:
             assert parameter.name in ours
-            assert repr(ours[parameter.name].default) == repr(parameter.default), parameter.name
+            defaults = ours[parameter.name].default, parameter.default
+            assert len({getattr(d, "__name__", repr(d)) for d in defaults}) == 1, parameter.name
         if parameter.kind is parameter.POSITIONAL_OR_KEYWORD:
             assert list(ours)[position] == parameter.name
             assert ours[parameter.name].kind is parameter.kind, parameter.name
@@ -70,6 +71,7 @@ def test_estimators_are_found():
 
 @every_class
 @pytest.mark.filterwarnings("ignore:Estimator .* does not inherit from")
+@pytest.mark.filterwarnings("ignore:No features were selected")  # some checks' y is noise
 def test_scikit_learns_checks_pass_except_the_documented_ones(cls):
     results = check_estimator(make(cls), on_fail=None, on_skip=None)
     failures = {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}

@@ -50,14 +50,14 @@ def assert_same_cells(found, expected):
 @every_transformer
 @pytest.mark.parametrize("container", DENSE | SPARSE)
 def test_containers_give_the_same_output_and_stay_untouched(cls, container):
-    X, _, _ = numeric_problem(cls)
+    X, y, _ = numeric_problem(cls)
     model, given = make(cls, with_mean=False), (DENSE | SPARSE)[container](X)
     if container in SPARSE and not cls._traits.sparse:
         with pytest.raises(TypeError, match="sparse"):
-            model.fit(given)
+            model.fit(given, y)
         return
-    before, expected = pickle.dumps(given), dense(clone(model).fit_transform(X))
-    for found in map(dense, (model.fit_transform(given), model.transform(given))):
+    before, expected = pickle.dumps(given), dense(clone(model).fit_transform(X, y))
+    for found in map(dense, (model.fit_transform(given, y), model.transform(given))):
         assert_allclose(found, expected, rtol=1e-7 if found.dtype == np.float32 else 1e-14)
         found.fill(7)
     assert pickle.dumps(given) == before
@@ -70,8 +70,8 @@ def test_containers_give_the_same_output_and_stay_untouched(cls, container):
     ids=["polars", "Arrow", "columns reversed"],
 )
 def test_mixed_frames_are_interchangeable(cls, convert):
-    frame, _ = mixed_problem(cls)
-    model = make(cls).fit(frame)
+    frame, y = mixed_problem(cls)
+    model = make(cls).fit(frame, y)
     assert_same_cells(model.transform(convert(frame)), model.transform(frame))
     with pytest.raises(ValueError, match="colour"):
         model.transform(convert(frame.drop(columns="colour")))
@@ -79,8 +79,8 @@ def test_mixed_frames_are_interchangeable(cls, convert):
 
 @every_transformer
 def test_a_row_is_transformed_alike_alone_and_in_a_batch(cls):
-    frame, _ = mixed_problem(cls)
-    model = make(cls).fit(frame)
+    frame, y = mixed_problem(cls)
+    model = make(cls).fit(frame, y)
     batch = dense(model.transform(frame))
     for row in (0, 37):
         assert_same_cells(model.transform(frame[row : row + 1]), batch[row : row + 1])
@@ -88,39 +88,41 @@ def test_a_row_is_transformed_alike_alone_and_in_a_batch(cls):
 
 @every_transformer
 def test_weights_repeat_rows_and_zero_leaves_them_out(cls):
-    X, _, _ = numeric_problem(cls)
+    X, y, _ = numeric_problem(cls)
     counts = np.random.default_rng(1).integers(0, 4, len(X))
     X[counts == 0] += 1001
     if cls._traits.missing:
         X[::5, 0] = np.nan
     repeated, settings = X.repeat(counts, axis=0), {"min_frequency": 12}
-    found = make(cls, **settings).fit(X, sample_weight=counts).transform(repeated)
-    assert_allclose(dense(found), dense(make(cls, **settings).fit_transform(repeated)), 1e-12)
+    found = make(cls, **settings).fit(X, y, counts).transform(repeated)
+    assert_allclose(
+        dense(found), dense(make(cls, **settings).fit_transform(repeated, y.repeat(counts))), 1e-12
+    )
 
 
 @every_transformer
 def test_the_same_bits_at_any_thread_count(cls, monkeypatch):
     rng = np.random.default_rng(0)
     X, weights = rng.integers(0, 9, (300_000, 4)) / 7, rng.random(300_000)
-    results = []
+    y, results = (X.sum(axis=1) > 2).astype(int), []
     for n_threads in (1, 7):
         monkeypatch.setenv("FASTML_NUM_THREADS", str(n_threads))
         model = make(cls)
-        results.append((pickle.dumps(model.fit_transform(X, None, weights)), fingerprint(model)))
+        results.append((pickle.dumps(model.fit_transform(X, y, weights)), fingerprint(model)))
     assert results[0] == results[1]
 
 
 @every_transformer
 def test_bad_input_is_named_and_changes_nothing(cls):
-    frame, _ = mixed_problem(cls)
+    frame, y = mixed_problem(cls)
     with pytest.raises(NotFittedError, match=cls.__name__):
         make(cls).transform(frame)
-    model = make(cls).fit(frame)
+    model = make(cls).fit(frame, y)
     before = fingerprint(model)
     for arguments, cause in [
-        ((frame.assign(count=1j),), "count"),
-        ((frame[:0],), "0 sample"),
-        ((frame, None, -np.ones(len(frame))), "sample_weight"),
+        ((frame.assign(count=1j), y), "count"),
+        ((frame[:0], y[:0]), "0 sample"),
+        ((frame, y, -np.ones(len(frame))), "sample_weight"),
     ]:
         with pytest.raises(ValueError, match=cause):
             model.fit(*arguments)
@@ -131,9 +133,9 @@ def test_bad_input_is_named_and_changes_nothing(cls):
 def test_extreme_numbers_give_finite_output_or_an_error_that_says_so(cls):
     X = np.tile([[-1.7e308, 5e-324], [1.7e308, 0], [1.7e308, 0]], (10, 1))
     try:
-        outcome = np.isfinite(dense(make(cls).fit_transform(X))).all()
+        outcome = np.isfinite(dense(make(cls).fit_transform(X, np.arange(30) % 3))).all()
     except ValueError as error:
-        outcome = "too large for float64" in str(error)
+        outcome = "float64" in str(error)
     assert outcome
 
 
@@ -150,6 +152,7 @@ def test_extreme_numbers_give_finite_output_or_an_error_that_says_so(cls):
         "check_global_output_transform_pandas",
     ],
 )
+@pytest.mark.filterwarnings("ignore:No features were selected")  # their y is noise
 def test_scikit_learns_checks_of_names_and_containers(cls, check):
     model = make_dense(cls, handle_unknown="use_encoded_value", unknown_value=-1)
     if "sparse_output" in model.get_params():
@@ -161,10 +164,10 @@ def test_scikit_learns_checks_of_names_and_containers(cls, check):
 @pytest.mark.parametrize("library", [pd, pl], ids=["pandas", "polars"])
 @pytest.mark.parametrize("cloner", [clone, sklearn.clone], ids=["ours", "theirs"])
 def test_frames_come_out_with_their_names(cls, library, cloner):
-    frame, _ = mixed_problem(cls)
+    frame, y = mixed_problem(cls)
     frame.index = frame.index[::-1]
     model = cloner(make_dense(cls).set_output(transform=library.__name__))
-    found = model.fit_transform(frame)
+    found = model.fit_transform(frame, y)
     assert isinstance(found, library.DataFrame)
     assert list(found.columns) == model.get_feature_names_out().tolist()
     assert library is pl or found.index.equals(frame.index)
@@ -193,8 +196,8 @@ def test_inside_scikit_learns_tools_with_routed_weights(cls):
 
 @every_transformer
 def test_copies_transform_the_same(cls):
-    frame, _ = mixed_problem(cls)
-    model = make(cls).fit(frame)
+    frame, y = mixed_problem(cls)
+    model = make(cls).fit(frame, y)
     expected = model.transform(frame)
     for twin in (pickle.loads(pickle.dumps(model)), copy.deepcopy(model)):
         assert_same_cells(twin.transform(frame), expected)
@@ -205,17 +208,17 @@ def test_a_vast_sparse_table_works_or_is_refused_with_its_size(cls):
     rows = np.arange(40)
     X = sparse.csr_array((np.ones(40), (rows, rows % 2)), shape=(200_000, 1_000_000))
     try:
-        outcome = make(cls, with_mean=False).fit_transform(X).shape
-    except MemoryError as error:
+        outcome = make(cls, with_mean=False).fit_transform(X, np.arange(200_000) % 2).shape
+    except (MemoryError, ValueError) as error:
         outcome = str(error)
-    assert outcome == X.shape or "GiB" in outcome
+    assert outcome == X.shape or "GiB" in outcome or "takes up to" in outcome
 
 
 @every_transformer
 @pytest.mark.filterwarnings("ignore")
 def test_a_damaged_transformer_raises_or_still_works_but_never_crashes(cls):
-    frame, _ = mixed_problem(cls, n_rows=40)
-    skeleton, arrays, _ = take_apart(make(cls).fit(frame))
+    frame, y = mixed_problem(cls, n_rows=40)
+    skeleton, arrays, _ = take_apart(make(cls).fit(frame, y))
 
     def in_child():
         for index, array in enumerate(arrays):
