@@ -31,12 +31,18 @@ def independent(n_rows: int, n_columns: int = 50, dtype: type = np.float64) -> D
     return Data.split(X.astype(dtype, order="C"), y, n_rows)
 
 
+def known_rows(name: str) -> Data:
+    """A raw frame, less the held-out rows whose categories the peer's encoders would refuse."""
+    data = frame(name)
+    text = data.X.select_dtypes(exclude="number")
+    known = np.all([data.X_test[column].isin(text[column]) for column in text], axis=0)
+    return Data(data.X, data.y, data.X_test[known], data.y_test[known])
+
+
 def late_flights() -> Data:
     """A raw frame in which one column has 4,000 levels."""
-    data = frame("flights")
-    X_test = data.X_test[data.X_test["tailnum"].isin(data.X["tailnum"])]
-    known = data.X_test.index.isin(X_test.index)
-    return Data(data.X, data.y >= 15, X_test, data.y_test[known] >= 15)
+    data = known_rows("flights")
+    return Data(data.X, data.y >= 15, data.X_test, data.y_test >= 15)
 
 
 def both(path: str, **parameters: Any) -> dict[str, Callable[[], Any]]:
@@ -87,7 +93,7 @@ EXTRA = [
     *fit_and_predict(
         "lda-adult-frame",
         on_text(LDA, LDA, "OneHotEncoder", **DENSE_INDICATORS),
-        partial(frame, "adult"),
+        partial(known_rows, "adult"),
     ),
     *fit_and_predict(
         "naive-bayes-flights-frame",

@@ -179,6 +179,9 @@ cdef inline Stored _read_sparse(Reader* reader, Py_ssize_t row) noexcept nogil:
     cdef int32_t place
     if matrix.origin.format == b"d" and matrix.origin.stride == sizeof(double):
         stored.values = <const double*>matrix.origin.first + begin
+    elif matrix.origin.format == b"f" and matrix.origin.stride == sizeof(float):
+        for j in range(count):
+            values[j] = (<const float*>matrix.origin.first)[begin + j]
     else:
         read_values(matrix.origin, begin, count, values, 1)
     if matrix.indices.format == b"i" and matrix.indices.stride == sizeof(int32_t):

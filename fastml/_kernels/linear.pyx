@@ -12,6 +12,7 @@ from fastml._kernels.design cimport (
     UNKNOWN, Factor, Reader, Stored, borrow_design, dot_stored, pack, padded, place_of,
     read_stored, zeros,
 )
+from fastml._kernels.simd cimport HALF, dload, dsplat, dstore, vd
 from fastml._kernels.tiles cimport add_matrix_product, dot_rows
 
 cdef enum:
@@ -88,9 +89,7 @@ def add_stored_product(
     cdef Py_ssize_t k = out.shape[1], row, f, i, j
     cdef vector[double] average = vector[double](k)
     cdef const Factor* factor
-    cdef const double* term
     cdef double* sums
-    cdef double value
     cdef bint finite = True, averaged
     cdef int32_t place
     cdef Stored stored
@@ -116,12 +115,31 @@ def add_stored_product(
             if k == 1:
                 sums[0] += dot_stored(stored, &coef[0, 0])
             else:
-                for i in range(stored.count):
-                    value, term = stored.values[i], &coef[stored.places[i], 0]
-                    for j in range(k):
-                        sums[j] += value * term[j]
+                add_terms(stored, &coef[0, 0], k, sums)
             finite &= sums[0] - sums[0] == 0
     return finite
+
+
+cdef inline void add_terms(
+    Stored stored, const double* coef, Py_ssize_t k, double* out
+) noexcept nogil:
+    """Add each value times its row of k coefficients, with the sums kept in registers."""
+    cdef Py_ssize_t done = k // HALF * HALF, i, j, last
+    cdef double first, second
+    cdef vd sums
+    for j in range(k // HALF):
+        sums = dload(out + j * HALF)
+        for i in range(stored.count):
+            sums += dsplat(stored.values[i]) * dload(coef + stored.places[i] * k + j * HALF)
+        dstore(out + j * HALF, sums)
+    while done < k:
+        last = min(done + 1, k - 1)
+        first, second = out[done], out[last]
+        for i in range(stored.count):
+            first += stored.values[i] * coef[stored.places[i] * k + done]
+            second += stored.values[i] * coef[stored.places[i] * k + last]
+        out[done], out[last] = first, second
+        done += 2
 
 
 def transpose_packed(

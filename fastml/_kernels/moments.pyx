@@ -22,7 +22,7 @@ from libcpp.vector cimport vector
 from fastml._kernels.design cimport (
     BLOCK_ROWS, Reader, Stored, borrow_design, pack, read_stored, zeros
 )
-from fastml._kernels.simd cimport HALF, RELAXED, atomic_load, dload, dsplat, dstore, vd
+from fastml._kernels.simd cimport HALF, RELAXED, atomic_load, dload, dsplat, dstore, prefetch, vd
 from fastml._kernels.tiles cimport Ahead, add_products, rows_ahead
 
 cdef enum:
@@ -106,6 +106,7 @@ cdef void add_block(
     cdef vd gap_root = dsplat(sqrt(queue.weight * share)), mean, gap, value
     cdef vd sums[CHAINS]
     cdef double* column
+    cdef Py_ssize_t ahead_step = ahead.row_bytes * HALF // stride + 1
     for j in range((reader.n_columns + HALF - 1) // HALF):
         column = block + j * HALF
         for chain in range(CHAINS):
@@ -127,6 +128,8 @@ cdef void add_block(
             sums[chain] = dsplat(0)
         for turn in range(n_turns):
             for chain in range(CHAINS):
+                prefetch(ahead.first)  # With no tile to do it, fetch the next rows here.
+                ahead.first += ahead_step
                 i = turn * CHAINS + chain
                 value = (dload(column + i * stride) - mean) * dsplat(roots[i])
                 sums[chain] += value * value

@@ -31,28 +31,27 @@ def shrunk(covariance: Floats, intensity: float, target: float | None = None) ->
 
 
 def whitener(covariance: Floats, overall: Floats, tol: float) -> tuple[Floats, float]:
-    """Return the upper triangle W for which W W' is the inverse, and half the log-determinant.
+    """Return the upper triangle W for which W W' is the inverse, and half the log-determinant."""
+    from scipy.linalg.lapack import dtrtri
 
-    A singular covariance first gets a floor. A column that never varies has no say.
-    """
-    from scipy.linalg.lapack import dpotrf, dtrtri
-
-    if not (varies := overall > 0).any():
+    if not overall.any():
         return np.zeros_like(covariance), 0.0
-    least, variances = _least_share(tol, len(overall)), covariance.diagonal()
-    # A rare class may vary far more than the whole, and its rounding with it.
-    floor = np.maximum(least * overall, _least_share(0, len(overall)) * variances)
+    lower = _cholesky(covariance, overall, tol)
+    log_size = float(np.log(lower.diagonal()).sum())
     with single_threaded_blas():
-        for added in (0, floor):
-            matrix = covariance.copy()
-            np.fill_diagonal(matrix, np.where(varies, variances + added, 1))
-            lower, failed = dpotrf(matrix.T, lower=True, overwrite_a=True)
-            pivots = lower.diagonal().copy()
-            if not failed and (pivots**2 >= least * variances).all():
-                break
         inverse = dtrtri(lower, lower=True, overwrite_c=True)[0]
-    inverse[~varies] = 0
-    return inverse.T, float(np.log(pivots).sum())
+    inverse[overall == 0] = 0
+    return inverse.T, log_size
+
+
+def solve(covariance: Floats, overall: Floats, tol: float, right: Floats) -> Floats:
+    """Return the inverse of the covariance times `right`."""
+    from scipy.linalg.lapack import dpotrs
+
+    if not overall.any():
+        return np.zeros_like(right)
+    with single_threaded_blas():
+        return np.asarray(dpotrs(_cholesky(covariance, overall, tol), right, lower=True)[0])
 
 
 def solve_wide(
@@ -85,6 +84,23 @@ def ledoit_wolf(
             noise, distance = fourth - size / means.weight[k], size - n_varying
             intensities[k] = min(max(noise, 0) / distance, 1) if distance > 0 else 0
     return means, intensities
+
+
+def _cholesky(covariance: Floats, overall: Floats, tol: float) -> Floats:
+    """Return the lower factor. A singular covariance gets a floor, and a constant column 1."""
+    from scipy.linalg.lapack import dpotrf
+
+    least, variances = _least_share(tol, len(overall)), covariance.diagonal()
+    # A rare class may vary far more than the whole, and its rounding with it.
+    floor = np.maximum(least * overall, _least_share(0, len(overall)) * variances)
+    for added in (0, floor):
+        matrix = covariance.copy()
+        np.fill_diagonal(matrix, np.where(overall > 0, variances + added, 1))
+        with single_threaded_blas():
+            lower, failed = dpotrf(matrix.T, lower=True, overwrite_a=True)
+        if not failed and (lower.diagonal() ** 2 >= least * variances)[overall > 0].all():
+            break
+    return np.asarray(lower)
 
 
 def _correlation_sizes(

@@ -18,8 +18,8 @@ from fastml.discriminant_analysis._covariance import (
     ledoit_wolf,
     overall_variances,
     shrunk,
+    solve,
     solve_wide,
-    whitener,
 )
 
 # A direction that parts the classes this much less than the best one does is only rounding.
@@ -176,9 +176,7 @@ class LinearDiscriminantAnalysis(Discriminant[Scatter], Transformer):
         squares = moments.squares if roots is None else moments.squares.sum(axis=0)
         overall = overall_variances(moments.weight, means, squares)
         if roots is None or ridge is None:
-            root = whitener(self._shrunk(moments), overall, self.tol)[0]
-            with single_threaded_blas():
-                return root @ (root.T @ right)
+            return solve(self._shrunk(moments), overall, self.tol, right)
         total, kept = moments.weight.sum(), 1 - self._intensity
         ridge = kept * ridge + self._intensity * squares.mean()
         roots = roots * np.sqrt(kept / total)

@@ -3,6 +3,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from fastml._core.blas import gram, single_threaded_blas
+from tests.contracts.support import assert_passes_in_fork
 
 
 def blas_threads():
@@ -18,6 +19,17 @@ def test_the_last_guard_to_end_restores_the_limit():
         assert blas_threads() == {1}
         second.__exit__(None, None, None)
         assert blas_threads() == {2}
+
+
+def test_a_child_forked_under_the_guard_is_free_of_it():
+    def in_child():
+        assert blas_threads() == {2}
+        with single_threaded_blas():
+            assert blas_threads() == {1}
+        assert blas_threads() == {2}
+
+    with threadpool_limits(2), single_threaded_blas():
+        assert_passes_in_fork(in_child)
 
 
 def test_gram_has_the_same_bits_at_any_thread_count():

@@ -79,7 +79,7 @@ def test_moments_by_class_match_their_definition(kind, shape):
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("shape", [(1, 1), (5, 4), (67, 13), (200, 90)])
-@pytest.mark.parametrize("k", [1, 3, 4, 27])
+@pytest.mark.parametrize("k", [1, 2, 3, 4, 27])
 def test_products_and_rows_match_the_written_matrix(kind, shape, k):
     rng = np.random.default_rng(0)
     design, matrix = design_and_matrix(sample(kind, *shape), rng.normal(size=shape[0]))
