@@ -92,6 +92,12 @@ def test_batches_give_the_model_of_all_rows(cls):
     assert_allclose(model.predict_proba(X), cls().fit(X, y, weights).predict_proba(X), atol=1e-11)
 
 
+def test_a_column_that_is_empty_in_the_first_batch_still_learns():
+    model = NaiveBayes().partial_fit(pd.DataFrame({"a": [0, 0], "b": [None, None]}), [0, 1], [0, 1])
+    model.partial_fit(pd.DataFrame({"a": [0, 0], "b": [2, 7]}), [0, 1])
+    assert_allclose(model.theta_, [[0, 2], [0, 7]])
+
+
 def test_an_unseen_code_gives_the_priors():
     model = CategoricalNB().fit([[0], [0], [0], [1]], [0, 0, 0, 1])
     with pytest.warns(UserWarning, match="not seen.*x0"):

@@ -91,6 +91,7 @@ class Generative(Classifier, Generic[Statistics]):
         else:
             state = previous.__getstate__()
             vars(self).update({name: state[name] for name in previous._learned if name in state})
+            self._adopt_schema(previous.schema_.with_empty_as_numbers())
             table = self._read_table(X)
         if classes is not None:
             self.classes_ = encode_labels(classes, len(np.asarray(classes)))[0]

@@ -116,6 +116,11 @@ class Schema:
             return self
         return Schema(self.n_columns, self.labels, self.special | columns)
 
+    def with_empty_as_numbers(self) -> "Schema":
+        """Return the schema for a later batch, in which a column without values may have some."""
+        special = {j: column for j, column in self.special.items() if column.kind != "empty"}
+        return Schema(self.n_columns, self.labels, special) if "empty" in self._kinds else self
+
     def refuse_doubtful_text(self, declared: Container[int] = ()) -> None:
         """Raise for text that seems not to be meant as categories, unless it is `declared` so."""
         for index, column in self.special.items():

@@ -90,10 +90,7 @@ class RunningScaler(Scaler):
         """Learn from these rows together with all earlier ones."""
         if (previous := self._previous) is None:
             return self.fit(X, y, sample_weight)
-        # A column that had no values yet may have numbers now.
-        schema = previous.schema_
-        special = {j: column for j, column in schema.special.items() if column.kind != "empty"}
-        self._adopt_schema(Schema(schema.n_columns, schema.labels, special))
+        self._adopt_schema(previous.schema_.with_empty_as_numbers())
         table = self._read_table(X)
         weights = read_weights(sample_weight, table.n_rows)
         self._keep(previous._spread.merge(self._measure(table, weights)))
