@@ -34,3 +34,9 @@ def map_blocks(
             return result
 
         return job.map(run, range(0, n_rows, step))
+
+
+def divide_rows(n_rows: int, length: float) -> list[tuple[int, int]]:
+    """Divide the rows evenly into a power of two of chunks, of at least this length."""
+    count = 1 << max(int(n_rows / max(length, 1)).bit_length() - 1, 0)
+    return [(n_rows * i // count, n_rows * (i + 1) // count) for i in range(count)]

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastml._core.blas import gram
+from fastml._core.blocks import divide_rows
 from fastml._core.design import CELLS_A_RESULT, Design, Floats
 from fastml._core.layout import Layout, split
 from fastml._core.memory import require_memory
@@ -140,7 +141,7 @@ class _Rows(NamedTuple):
         row_cost = (p + 4) * (_SECONDS_A_CELL + (form != "diagonal") * p / 2 * _SECONDS_A_PRODUCT)
         seconds = min(max(n_rows * row_cost / _CHUNKS, _LEAST_CHUNK_SECONDS), _MOST_CHUNK_SECONDS)
         least = CELLS_A_RESULT * _size(p, self.n_classes, form) // max(p, 1)
-        chunks = _chunks(n_rows, max(seconds / row_cost, least))
+        chunks = divide_rows(n_rows, max(seconds / row_cost, least))
         options = self.weights, self.codes, self.n_classes, form == "pooled", form == "diagonal"
         with Job(self.design.n_jobs, cost=n_rows * row_cost, label=_LABEL, total=n_rows) as job:
 
@@ -181,7 +182,7 @@ class _Rows(NamedTuple):
         state = self.weights, self.codes, means, sums, products, crossed
         n_entries = design.table.n_cells
         cost = n_entries * _SECONDS_AN_ENTRY * (1 if crossed is None else n_entries / design.n_rows)
-        chunks = _chunks(design.n_rows, design.n_rows * _MOST_CHUNK_SECONDS / (cost or 1))
+        chunks = divide_rows(design.n_rows, design.n_rows * _MOST_CHUNK_SECONDS / (cost or 1))
         with Job(design.n_jobs, cost=cost, label=_LABEL) as job:
 
             def add_band(band: tuple[int, int]) -> None:
@@ -225,12 +226,6 @@ def _size(p: int, n_classes: int, form: Form) -> int:
 def _in_form(products: Floats, form: Form) -> Floats:
     """Drop the axis of length 1 from a kernel's products."""
     return products[0] if form == "pooled" else products[:, 0] if form == "diagonal" else products
-
-
-def _chunks(n_rows: int, length: float) -> list[tuple[int, int]]:
-    """Divide the rows evenly into a power of two of chunks, of at least this length."""
-    count = 1 << max(int(n_rows / max(length, 1)).bit_length() - 1, 0)
-    return [(n_rows * i // count, n_rows * (i + 1) // count) for i in range(count)]
 
 
 def _merged(parts: Sequence[Moments]) -> Moments:

@@ -7,7 +7,7 @@ With s = +1 or -1 for a row's class and z its margin, a binary loss is a functio
     hinge           the maximum over 0 <= u <= 1 of u (1 - m) - width (u - anchor)^2 / 2
 
 The last is the hinge's augmented Lagrangian. It is smooth, and lies below the hinge by its `slack`,
-which vanishes as the anchors approach the dual solution.
+which vanishes as the anchors approach the dual solution. So does its second term, the `drift`.
 """
 
 from libc.math cimport INFINITY
@@ -30,13 +30,13 @@ cdef struct Block:
     double* margins
     double* slopes
     double* bends
-    double loss, slack  # running totals
+    double loss, slack, drift  # running totals
 
 
 cdef inline void binary_loss(Block* block, int kind, double width) noexcept nogil:
     cdef double signs[BLOCK_ROWS]
-    cdef vd zero = dsplat(0), one = dsplat(1), losses = zero, slacks = zero
-    cdef vd weight, m, loss, pull, bend, small, large, anchor
+    cdef vd zero = dsplat(0), one = dsplat(1), losses = zero, slacks = zero, drifts = zero
+    cdef vd weight, m, loss, pull, bend, small, large, anchor, drift
     cdef Py_ssize_t i = 0
     for i in range(BLOCK_ROWS):
         signs[i] = 2 * block.codes[i] - 1
@@ -54,7 +54,9 @@ cdef inline void binary_loss(Block* block, int kind, double width) noexcept nogi
         else:
             anchor = dload(block.duals + i)
             pull = dmin(one, dmax(zero, anchor + (1 - m) * (1 / width)))
-            loss = pull * (1 - m) - width / 2 * (pull - anchor) * (pull - anchor)
+            drift = width / 2 * (pull - anchor) * (pull - anchor)
+            loss = pull * (1 - m) - drift
+            drifts += weight * drift
             bend = dselect(dless(zero, pull * (1 - pull)), dsplat(1 / width), zero)
             slacks += weight * (dmax(zero, 1 - m) - loss)
             dstore(block.duals + i, pull)
@@ -64,6 +66,7 @@ cdef inline void binary_loss(Block* block, int kind, double width) noexcept nogi
         i += HALF
     block.loss += dsum(losses)
     block.slack += dsum(slacks)
+    block.drift += dsum(drifts)
 
 
 cdef inline void softmax_loss(Block* block, Py_ssize_t n_classes, Py_ssize_t stride) noexcept nogil:

@@ -16,6 +16,7 @@ def sweep(
     gradient: _Floats,
     diagonal: _Floats | None,
     pairs: _Floats | None,
-    grain: float,
+    thinning: tuple[_Floats, _Floats],
     cancelled: NDArray[np.int32],
-) -> tuple[float, float]: ...
+) -> tuple[float, float, float]: ...
+def assemble(pairs: _Floats, hessian: _Floats) -> None: ...

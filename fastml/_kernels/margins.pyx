@@ -7,14 +7,16 @@ of its sums are taken while it is in the cache.
 
 Curvature is the Hessian's diagonal, P x K, or a P x P matrix for each pair of classes k > l: the
 sum of w p_k p_l x x', with each product in one of the two triangles. Most of softmax's pairs weigh
-little, so a pair saves up its rows' weights, and spends them on the row that brings them to
-`grain`. A row then costs P K, and P^2 / 2 for each pair that spends on it.
+little, so they are thinned without bias: a term whose size w p_k p_l (rarities . x^2) is below the
+smaller of its classes' `grains` is scaled up to that, and kept in that proportion of the rows.
+A row costs P K, and P^2 / 2 for each pair that keeps it.
 """
 
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy, memset
 from libcpp.vector cimport vector
 
+from fastml._kernels.blocks cimport BLOCK_CELLS, LEAST_ROWS
 from fastml._kernels.design cimport (
     BLOCK_ROWS, Reader, Stored, borrow_design, dot_stored, pack, read_stored, zeros
 )
@@ -25,8 +27,13 @@ from fastml._kernels.tiles cimport (
 )
 
 cdef enum:
-    BLOCK_CELLS = 4096  # Without a Hessian to sum, a block is best kept in the L1 cache.
     LINE = 64
+    N_BARS = 1021  # a prime, so that no row or pair keeps meeting the same bars
+    TURN = 263
+
+# Fractions from 0 to 1, of which any run is spread evenly.
+cdef double BARS[N_BARS + BLOCK_ROWS]
+BARS[:] = [(i + 1) * 0.6180339887498949 % 1 for i in range(N_BARS + BLOCK_ROWS)]
 
 cdef cppclass Pass:
     Reader packed, sparse
@@ -40,7 +47,8 @@ cdef cppclass Pass:
     Py_ssize_t starts[BLOCK_ROWS + 1]
     vector[int32_t] entry_places
     vector[double] entry_values
-    # Room for the rows that one pair of classes spends on: as they are, and weighted.
+    Py_ssize_t turn  # the first of the bars that the next pair's rows must clear
+    # Room for the rows that one pair of classes takes: as they are, and weighted.
     double* chosen
     double* weighted
 
@@ -48,21 +56,22 @@ cdef cppclass Pass:
 def sweep(
     columns, examples, loss, const double[:, ::1] theta, Py_ssize_t start, Py_ssize_t stop,
     Py_ssize_t step, double[:, ::1] gradient, double[:, ::1] diagonal, double[:, :, ::1] pairs,
-    double grain, const int32_t[::1] cancelled,
+    thinning, const int32_t[::1] cancelled,
 ):
-    """Add the sums of every `step`-th row to the outputs, and return the loss and its slack.
+    """Add the sums of every `step`-th row to the outputs, and return the loss, slack and drift.
 
     `diagonal` and `pairs` may be None. The hinge reads each row's anchor, and writes its dual.
     """
     cdef const Py_ssize_t[::1] places
     cdef const int32_t[::1] codes
-    cdef const double[::1] centre, weights, anchors
+    cdef const double[::1] centre, weights, anchors, grains, rarities
     cdef double[::1] duals
     cdef int kind
     cdef double hinge_width
     packed, places, centre, stored = columns
     codes, weights = examples
     kind, hinge_width, anchors, duals = loss
+    grains, rarities = thinning
 
     cdef Pass state
     cdef Block* block = &state.block
@@ -75,11 +84,11 @@ def sweep(
     cdef Py_ssize_t stride = state.packed.stride, unit = max(<Py_ssize_t>HALF, TILE_ROWS)
     cdef Py_ssize_t width = 1 if k == 1 else (k + unit - 1) // unit * unit
     cdef Py_ssize_t length = BLOCK_ROWS if n_pairs else BLOCK_CELLS // stride // unit * unit
-    length = min(max(length, unit), <Py_ssize_t>BLOCK_ROWS)
+    length = min(max(length, <Py_ssize_t>LEAST_ROWS), <Py_ssize_t>BLOCK_ROWS)
     state.places, state.n_packed, state.stride = &places[0], places.shape[0], stride
     state.size, state.n_margins, state.width = theta.shape[0], k, width
 
-    cdef vector[double] spaces[6]
+    cdef vector[double] spaces[5]
     cdef double* origin = zeros(spaces[0], stride * (1 + length * (3 if n_pairs else 1)))
     state.values = origin + stride
     state.chosen = state.values + length * stride
@@ -87,13 +96,13 @@ def sweep(
     block.margins = zeros(spaces[1], 3 * BLOCK_ROWS * width)
     block.slopes = block.margins + BLOCK_ROWS * width
     block.bends = block.slopes + BLOCK_ROWS * width
-    block.loss = block.slack = 0
+    block.loss = block.slack = block.drift = 0
+    state.turn = start % N_BARS
     # Coefficients lie column by column, and the sums of the packed part margin by margin.
     cdef double* coef = zeros(spaces[2], stride * width)
     cdef double* sums = zeros(spaces[3], 2 * width * stride)
     cdef double* squares = sums + width * stride
     cdef double* products = zeros(spaces[4], n_pairs * stride * stride)
-    cdef double* savings = zeros(spaces[5], n_pairs)
 
     with nogil:
         for j in range(state.n_packed):
@@ -121,7 +130,7 @@ def sweep(
                 duals[state.rows[i]] = block.duals[i]
             add_rows(&state, block.slopes, sums, &gradient[0, 0], start, step)
             if n_pairs:
-                add_pairs(&state, grain, savings, products, &pairs[0, 0, 0])
+                add_pairs(&state, &grains[0], &rarities[0], products, &pairs[0, 0, 0])
             elif has_diagonal:
                 square_rows(&state)
                 add_rows(&state, block.bends, squares, &diagonal[0, 0], start, step)
@@ -135,7 +144,25 @@ def sweep(
             for i in range(state.n_packed):
                 for j in range(i + 1):
                     pairs[c, places[i], places[j]] += products[(c * stride + i) * stride + j]
-    return block.loss, block.slack
+    return block.loss, block.slack, block.drift
+
+
+def assemble(const double[:, :, ::1] pairs, double[:, :, :, ::1] hessian):
+    """Add the P x K x P x K Hessian that these pairs of classes make."""
+    cdef Py_ssize_t size = hessian.shape[0], n_margins = hessian.shape[1], pair, i, j, k, other
+    cdef double value
+    with nogil:
+        for i in range(size):
+            for j in range(size):
+                pair = 0
+                for k in range(n_margins > 1, n_margins):
+                    for other in range(max(k, 1)):
+                        value = pairs[pair, i, j] + (pairs[pair, j, i] if i != j else 0)
+                        hessian[i, k, j, k] += value
+                        if k:
+                            hessian[i, other, j, other] += value
+                            hessian[i, k, j, other] = hessian[i, other, j, k] = -value
+                        pair += 1
 
 
 cdef inline Stored entries(Pass* state, Py_ssize_t i) noexcept nogil:
@@ -212,8 +239,22 @@ cdef void add_rows(
             for j in range(row.count):
                 add_multiple(sums + row.places[j] * k, row.values[j], factors + i * state.width, k)
         elif factor != 0:
-            for j in range(row.count):
-                sums[row.places[j]] += factor * row.values[j]
+            scatter(row, factor, sums)
+
+
+cdef inline void scatter(Stored row, double factor, double* sums) noexcept nogil:
+    """A row's places differ, so several loads can go ahead of their stores."""
+    cdef int32_t places[TILE_ROWS]
+    cdef double totals[TILE_ROWS]
+    cdef Py_ssize_t n_groups = row.count // TILE_ROWS, group, j
+    for group in range(n_groups):
+        for j in range(TILE_ROWS):
+            places[j] = row.places[group * TILE_ROWS + j]
+            totals[j] = sums[places[j]] + factor * row.values[group * TILE_ROWS + j]
+        for j in range(TILE_ROWS):
+            sums[places[j]] = totals[j]
+    for j in range(n_groups * TILE_ROWS, row.count):
+        sums[row.places[j]] += factor * row.values[j]
 
 
 cdef inline void fetch(const char* first, Py_ssize_t n_bytes) noexcept nogil:
@@ -255,33 +296,52 @@ cdef void square_rows(Pass* state) noexcept nogil:
 
 
 cdef void add_pairs(
-    Pass* state, double grain, double* savings, double* products, double* pairs
+    Pass* state, const double* grains, const double* rarities, double* products, double* pairs
 ) noexcept nogil:
     cdef Block* block = &state.block
-    cdef Py_ssize_t spenders[BLOCK_ROWS]
-    cdef double spent[BLOCK_ROWS]
-    cdef Py_ssize_t width = state.width, count, i, k, other
-    cdef double saved
-    cdef bint spends
-    for k in range(1, max(state.n_margins, 2)):
+    cdef Py_ssize_t members[BLOCK_ROWS]
+    cdef double weights[BLOCK_ROWS]
+    cdef double sizes[BLOCK_ROWS]
+    cdef double own[BLOCK_ROWS]
+    cdef Py_ssize_t width = state.width, count = 0, i, k, other
+    cdef const double* bars
+    cdef double grain
+    if width == 1:
+        for i in range(block.count):
+            members[count], weights[count] = i, block.bends[i]
+            count += block.bends[i] > 0
+        add_outer_products(state, members, weights, count, products, pairs)
+        return
+    for i in range(block.count):
+        sizes[i] = size_of_row(state, i, rarities)
+    for k in range(1, state.n_margins):
+        for i in range(block.count):
+            own[i] = block.weights[i] * sizes[i] * block.margins[i * width + k]
         for other in range(k):
-            count, saved = 0, savings[0]
+            state.turn = (state.turn + TURN) % N_BARS
+            count, grain, bars = 0, min(grains[k], grains[other]), BARS + state.turn
             for i in range(block.count):
-                if width == 1:
-                    saved = block.bends[i]
-                else:
-                    saved += block.weights[i] * (
-                        block.margins[i * width + k] * block.margins[i * width + other]
-                    )
-                spenders[count], spent[count], spends = i, saved, saved > grain
-                count += spends
-                saved = 0 if spends else saved
-            savings[0] = saved
-            if count:
-                add_outer_products(state, spenders, spent, count, products, pairs)
-            savings += 1
+                weights[i], members[count] = own[i] * block.margins[i * width + other], i
+                count += weights[i] > grain * bars[i]
+            for i in range(count):
+                weights[i] = max(weights[members[i]], grain) / sizes[members[i]]
+            add_outer_products(state, members, weights, count, products, pairs)
             products += state.stride * state.stride
             pairs += state.size * state.size
+
+
+cdef double size_of_row(Pass* state, Py_ssize_t i, const double* rarities) noexcept nogil:
+    cdef const double* values = state.values + i * state.stride
+    cdef double size = 0
+    cdef Py_ssize_t j
+    cdef Stored row
+    for j in range(state.n_packed):
+        size += values[j] * values[j] * rarities[state.places[j]]
+    if state.has_sparse:
+        row = entries(state, i)
+        for j in range(row.count):
+            size += row.values[j] * row.values[j] * rarities[row.places[j]]
+    return size
 
 
 cdef void add_outer_products(
@@ -295,6 +355,8 @@ cdef void add_outer_products(
     cdef double factor
     cdef Stored row
     cdef vd part
+    if not count:
+        return
     for i in range(count):
         values = state.values + members[i] * stride
         for j in range(stride // HALF):

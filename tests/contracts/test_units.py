@@ -22,6 +22,7 @@ UNIT_FREE = {
     "Ridge": {"alpha": 0},
     "RidgeCV": {"alphas": [1e-30]},
     "LogisticRegression": {"C": np.inf},
+    "LinearSVC": {"standardize": True},
 }
 
 

@@ -11,6 +11,7 @@ from fastml._core.design import Design
 from fastml._core.moments import moments
 from fastml._core.primal.passes import Columns, Kind, Loss, Passes
 from fastml._core.table import read_table
+from fastml._kernels.margins import assemble
 from fastml._kernels.quadratic import descend_coordinates
 
 
@@ -54,8 +55,9 @@ def binary_oracle(loss, m):
     return u * (1 - m) - loss.width / 2 * (u - loss.anchors) ** 2, u, (u % 1 > 0) / loss.width
 
 
-def symmetric(triangle):
-    return triangle + triangle.T - np.diag(triangle.diagonal())
+def hessian_of(sums):
+    assemble(sums.curvature, hessian := np.zeros(sums.gradient.shape * 2))
+    return hessian
 
 
 def assert_near(found, expected):
@@ -77,7 +79,7 @@ def test_binary_sums(form, kind, n_rows, n_columns, weighted):
         sums = passes.sweep(theta, curvature)
         assert_near(sums.loss, weights @ losses)
         assert_near(sums.gradient[:, 0], -rows.T @ (weights * signs * pulls))
-    assert_near(symmetric(sums.curvature[0]), hessian)
+    assert_near(hessian_of(sums)[:, 0, :, 0], hessian)
     assert_near(passes.sweep(theta, "diagonal").curvature[:, 0], hessian.diagonal())
     if kind == Kind.HINGE:
         assert_near(sums.loss + sums.slack, weights @ (1 - m).clip(0))
@@ -94,9 +96,10 @@ def test_softmax_sums(form, n_classes, n_rows, n_columns):
     assert_near(sums.loss, -weights @ (logs * truth).sum(axis=1))
     assert_near(sums.gradient, rows.T * weights @ (p - truth))
     assert_near(sums.curvature, rows.T**2 * weights @ (p * (1 - p)))
-    pairs = passes.sweep(theta, "full").curvature
-    for pair, k, other in zip(pairs, *np.tril_indices(n_classes, -1), strict=True):
-        assert_near(symmetric(pair), rows.T * (weights * p[:, k] * p[:, other]) @ rows)
+    hessian = hessian_of(passes.sweep(theta, "full"))
+    for k, other in [(0, 0), (0, 1), (2, 1), (-1, -1), (-1, 0)]:
+        bends = weights * p[:, k] * ((k == other) - p[:, other])
+        assert_near(hessian[:, k, :, other], rows.T * bends @ rows)
 
 
 def test_a_thinned_hessian_is_near_the_exact_one():

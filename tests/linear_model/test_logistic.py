@@ -82,7 +82,20 @@ def test_the_model_is_scikit_learns(n_classes, l1_ratio):
 def test_unscaled_columns_converge(n_classes, l1_ratio):
     X, y = problem(2000, n_classes=n_classes)
     X = (X + np.array([0, 50, 0, 1e3, 0, 0])) * [1e6, 1, 1e-2, 1e3, 1, 1e9]
-    assert violation(LogisticRegression(l1_ratio=l1_ratio).fit(X, y), X, y) < 1e-4
+    assert violation(LogisticRegression(l1_ratio=l1_ratio, tol=1e-6).fit(X, y), X, y) < 1e-5
+
+
+def test_a_wide_table_keeps_its_small_columns_beside_a_vast_one():
+    X, y = problem(40, 600)
+    X[:, 9] *= 1e10
+    assert violation(LogisticRegression(tol=1e-7).fit(X, y), X, y) < 1e-5
+
+
+def test_rare_classes_and_wild_values_converge():
+    rng = np.random.default_rng(0)
+    X = rng.standard_cauchy((3000, 5))
+    y = (X @ rng.normal(size=(5, 7)) + 3 * np.arange(7) + rng.gumbel(size=(3000, 7))).argmax(axis=1)
+    assert violation(LogisticRegression().fit(X, y), X, y) < 1e-5
 
 
 def test_a_sparse_column_far_from_zero_loses_no_digits():

@@ -18,7 +18,9 @@ from fastml._core.blas import single_threaded_blas
 from fastml._core.design import Floats
 from fastml._core.primal.objective import Objective, Point
 from fastml._core.primal.passes import Curvature, Kind, Loss
+from fastml._core.primal.search import ROUNDING, search
 from fastml._core.primal.steps import Diagonal, Model, Smooth, Thresholded
+from fastml._core.primal.wide import RowSpace
 from fastml._core.threads import Job
 
 # A Hessian that costs more steps than this is put off.
@@ -32,13 +34,13 @@ _GRAIN, _REFINEMENT = 0.05, 0.7
 # A tall table starts from the fit to a sample, if that has this many rows a parameter. The step
 # is a prime, which few patterns in the order of the rows share.
 _SAMPLE_STEP, _SAMPLE_ROWS, _SAMPLE_TOL, _SAMPLE_ITERATIONS = 17, 40, 1e-2, 10
-# A step must deliver this share of what it promised. It is shortened at most so many times.
-_SUFFICIENT, _TRIALS = 1e-4, 40
-# Objectives closer than this share are the same but for rounding.
-_ROUNDING = 1e-13
-# The hinge's smoothing is renewed once the promised fall is this share of its slack. It narrows
-# by a factor if a round leaves more than a share of the duality gap.
+# What a full step leaves of the damping.
+_RELAXATION = 0.15
+# The hinge's smoothing is renewed once the promised fall is this share of its slack and drift.
+# It narrows by a factor if a round leaves more than a share of the duality gap.
 _SETTLED, _NARROWING, _STALLED = 0.05, 0.3, 0.1
+# Narrower than this, the smoothing is too sharp for steps without a Hessian.
+_NARROW = 0.1
 
 
 class Solution(NamedTuple):
@@ -47,44 +49,77 @@ class Solution(NamedTuple):
     converged: bool
 
 
+class Outcome(NamedTuple):
+    """The last point, where its step leads, and the fall that the step promises."""
+
+    point: Point
+    theta: Floats
+    fall: float
+    converged: bool
+
+
 class Solver:
-    """One minimisation. `n_iter` counts renewals of the curvature, up to `max_iter`."""
+    """One minimisation. `n_iter` counts measurements of the curvature, up to `max_iter`.
+
+    Where rows lie far on one side, the logistic loss is flat and Newton's step too long. So a step
+    that was shortened damps later Hessians by a share of the columns' squares, as Levenberg did.
+    """
 
     def __init__(self, objective: Objective, max_iter: int, job: Job) -> None:
         self.objective, self.max_iter, self._job = objective, max_iter, job
         self.n_iter = self._n_steps = 0
         self._model: Model | None = None
         self._grain = _GRAIN if objective.patience else 0.0
+        self._damping = 0.0
 
-    def run(self, theta: Floats, tol: float, floor: float = 0.0) -> tuple[Point, Floats, float]:
-        """Return the last point, where its step leads, and the fall that the step promises.
+    @property
+    def has_hessian(self) -> bool:
+        return not isinstance(self._model, Diagonal)
 
-        The tolerance is relative to the objective plus `floor`.
-        """
+    def run(self, theta: Floats, tol: float, floor: float = 0.0) -> Outcome:
+        """Descend from `theta`. The tolerance is relative to the objective plus `floor`."""
         point = self.objective.at(theta, self._best_curvature(), self._grain)
-        age, earlier_fall, model = 0, math.inf, self._model
+        age, length, earlier_fall, spent = 0, 1.0, math.inf, self.n_iter >= self.max_iter
+        assert point.curvature is not None
+        self._damping = 0.0
+        curvature, model, damped = point.curvature, self._renew(point.curvature), False
+        self.n_iter += not spent
         while True:
-            spent = point.curvature is not None and self.n_iter >= self.max_iter
-            if model is None or (point.curvature is not None and not spent):
-                model, age = self._renew(point), 0
             step, fall = model.step(point.theta, point.gradient)
-            if fall <= tol**2 * (abs(point.value) + floor) + _SETTLED * point.slack:
-                return point, model.advance(point.theta, step), 0.0 if not point.slack else fall
+            unsettled = _SETTLED * min(point.slack, point.drift)
+            if fall <= tol**2 * (abs(point.value) + floor) + unsettled:
+                if not damped:
+                    return Outcome(point, model.advance(point.theta, step), fall, True)
+                self._damping = 0.0
+                model, damped = self._renew(curvature), False
+                continue
+            if spent:
+                return Outcome(point, point.theta, fall, False)
             age, self._n_steps = age + 1, self._n_steps + 1
             due = self._is_due(age, fall <= _BRISK * earlier_fall)
-            found = None if spent else self._search(point, model, step, due)
+            # A step that is likely to stand measures the curvature in the same pass.
+            hopeful = due and length == 1
+            asked = self._best_curvature() if hopeful else "none"
+            found, length, n_trials = search(self.objective, point, model, step, asked, self._grain)
             if found is None:
-                return point, point.theta, fall
+                return Outcome(point, point.theta, fall, False)
+            if self.has_hessian:
+                age += n_trials - 1
+            if found.curvature is None and self._is_due(age, length == 1 and not due):
+                found = self.objective.at(found.theta, self._best_curvature(), self._grain)
+            if length < 1 and self.has_hessian and self.objective.passes.loss.kind == Kind.LOGISTIC:
+                self._damping += (1 / length - 1) * fall / (self.objective.squares @ step**2)
+            else:
+                self._damping *= _RELAXATION
             if self.objective.patience:
                 moved, change = found.theta - point.theta, found.gradient - point.gradient
                 if (product := float(moved @ change)) > 0:
                     model.learn((moved, change, product))
             point, earlier_fall = found, fall
+            if point.curvature is not None and not (spent := self.n_iter >= self.max_iter):
+                curvature, model = point.curvature, self._renew(point.curvature)
+                self.n_iter, age, damped = self.n_iter + 1, 0, self._damping > 0
             self._job.advance()
-
-    @property
-    def has_hessian(self) -> bool:
-        return not isinstance(self._model, Diagonal)
 
     def _best_curvature(self) -> Curvature:
         affordable = self.objective.patience <= max(_MOST_PATIENCE, self._n_steps)
@@ -96,33 +131,16 @@ class Solver:
             return age >= min(self._n_steps / 2, _STEPS_A_DIAGONAL) or self._n_steps >= patience
         return not patience or (age >= patience and not brisk)
 
-    def _renew(self, point: Point) -> Model:
-        curvature, lasso = point.curvature, self.objective.lasso
-        assert curvature is not None
-        self.n_iter += 1
+    def _renew(self, curvature: Floats) -> Model:
+        lasso = self.objective.lasso
         if curvature.ndim == 1:
             self._model = Diagonal(curvature, lasso, self._model)
-        else:
-            self._model = Smooth(curvature) if lasso is None else Thresholded(curvature, lasso)
-            self._grain *= _REFINEMENT
+            return self._model
+        if self._damping:
+            curvature = curvature + np.diag(self._damping * self.objective.squares)
+        self._model = Smooth(curvature) if lasso is None else Thresholded(curvature, lasso)
+        self._grain *= _REFINEMENT
         return self._model
-
-    def _search(self, point: Point, model: Model, step: Floats, renew: bool) -> Point | None:
-        """Shorten the step until the objective falls. Return None if it never does."""
-        objective, curvature = self.objective, self._best_curvature() if renew else "none"
-        for _ in range(_TRIALS):
-            theta = model.advance(point.theta, step)
-            found = objective.at(theta, curvature, self._grain)
-            slope = float(point.gradient @ (theta - point.theta))
-            slope += objective.l1_norm(theta) - objective.l1_norm(point.theta)
-            rise = found.value - point.value
-            if rise <= _SUFFICIENT * min(slope, 0) + _ROUNDING * abs(point.value):
-                return found
-            # To the minimum of the parabola through both points, within limits.
-            step = step * (min(max(slope / (slope - rise) / 2, 0.1), 0.5) if rise > slope else 0.1)
-            if objective.patience:
-                curvature = "none"
-        return None
 
 
 def minimise(
@@ -130,18 +148,24 @@ def minimise(
 ) -> Solution:
     """Minimise the objective, from `start` if given."""
     import_module("scipy.linalg")
-    tol = max(tol, _ROUNDING)
+    tol = max(tol, ROUNDING)
     with (
         single_threaded_blas(),
         np.errstate(over="ignore", invalid="ignore"),
         Job(None, cost=0, label="Fitting", in_caller=True) as job,
     ):
         solver = Solver(objective, max_iter, job)
+        if start is None and RowSpace.suits(objective):
+            # Only a start, since Z Z' loses the columns that are far smaller than the rest.
+            space = RowSpace(objective)
+            small = minimise(space.objective, tol / 10, max_iter)
+            start, solver.n_iter = space.expand(small.theta), small.n_iter
+            objective.passes.loss = space.objective.passes.loss
         theta = _start(objective, job) if start is None else objective.origin(start)
         if objective.passes.loss.kind == Kind.HINGE:
             return _close_the_gap(solver, theta, tol)
-        _, theta, fall = solver.run(theta, tol, floor)
-    return Solution(theta, solver.n_iter, fall == 0)
+        outcome = solver.run(theta, tol, floor)
+    return Solution(outcome.theta, solver.n_iter, outcome.converged)
 
 
 def _start(objective: Objective, job: Job) -> Floats:
@@ -150,7 +174,7 @@ def _start(objective: Objective, job: Job) -> Floats:
     if not objective.patience or objective.passes.n_rows < least:
         return objective.origin()
     sample = objective.sample(_SAMPLE_STEP)
-    return Solver(sample, _SAMPLE_ITERATIONS, job).run(_start(sample, job), _SAMPLE_TOL)[1]
+    return Solver(sample, _SAMPLE_ITERATIONS, job).run(_start(sample, job), _SAMPLE_TOL).theta
 
 
 def _close_the_gap(solver: Solver, theta: Floats, tol: float) -> Solution:
@@ -161,11 +185,12 @@ def _close_the_gap(solver: Solver, theta: Floats, tol: float) -> Solution:
     """
     passes, earlier_gap = solver.objective.passes, math.inf
     while True:
-        point, theta, fall = solver.run(theta, tol)
+        point, theta, fall, _ = solver.run(theta, tol)
         gap = point.slack + fall
         converged = gap <= tol * (point.value + point.slack) / 10
         if converged or solver.n_iter >= solver.max_iter:
             return Solution(point.theta, solver.n_iter, converged)
         kind, width, anchors, duals = passes.loss
-        width *= _NARROWING if gap > _STALLED * earlier_gap and solver.has_hessian else 1
+        if gap > _STALLED * earlier_gap and (solver.has_hessian or width > _NARROW):
+            width *= _NARROWING
         passes.loss, earlier_gap = Loss(kind, width, duals, anchors), gap

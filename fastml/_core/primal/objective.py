@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from fastml._core.design import Floats
 from fastml._core.memory import require_memory
 from fastml._core.primal.passes import Curvature, Kind, Passes
+from fastml._kernels.margins import assemble
 
 # Past this many parameters, the Hessian is never formed: it would take 128 MiB.
 MOST_PARAMETERS = 4096
@@ -18,6 +19,9 @@ _SECONDS_A_CALL, _SECONDS_A_PARAMETER = 3e-5, 2e-8
 _SECONDS_A_CELL, _SECONDS_A_PRODUCT = 5e-9, 6e-11
 # A parameter that no row bends gets this share of its column's squares as its curvature.
 _FLAT = 1e-6
+# Columns share much of their curvature, so the diagonal overstates it in most directions. It is
+# the better guide with the penalty counted this many times more.
+_SHARED = 24
 # The solver's remembered steps and work space, in copies of the parameters.
 _COPIES = 32
 
@@ -30,6 +34,7 @@ class Point(NamedTuple):
     gradient: Floats
     curvature: Floats | None = None
     slack: float = 0.0
+    drift: float = 0.0
 
 
 class Objective:
@@ -47,7 +52,7 @@ class Objective:
         fixed: NDArray[np.bool_],
         baseline: bool = False,
     ) -> None:
-        self.passes, self._penalty = passes, (ridge, lasso, fixed)
+        self.passes, self.penalty = passes, (ridge, lasso, fixed)
         k, squares = passes.n_margins, passes.columns.squares
         self.shape, size = (len(ridge), k), len(ridge) * k
         require_memory(8 * _COPIES * size, f"A model of {size:,} coefficients")
@@ -57,7 +62,7 @@ class Objective:
         held[::k] |= self._baseline
         self.fixed = np.flatnonzero(held)
         self.lasso = None if lasso is None else lasso.repeat(k)
-        self._flat = _FLAT * squares.repeat(k)
+        self.squares = squares.repeat(k)
         # Adding one vector to every class changes no probability. Unless an L1 penalty cares for
         # that direction, the gradient has no part in it, and any curvature may be given to it.
         self._level = np.flatnonzero(~held[::k] if lasso is None else ~held[::k] & (lasso == 0))
@@ -73,7 +78,7 @@ class Objective:
 
         A row's worth of ridge holds the coefficients that those rows say too little about.
         """
-        passes, (ridge, lasso, fixed) = self.passes.sample(step), self._penalty
+        passes, (ridge, lasso, fixed) = self.passes.sample(step), self.penalty
         prior = passes.columns.squares / passes.n_rows / 4
         return Objective(passes, ridge + prior, lasso, fixed, self._baseline)
 
@@ -97,34 +102,37 @@ class Objective:
         gradient[self.fixed] = 0
         value = sums.loss + float(pull @ theta) / 2 + self.l1_norm(theta)
         if sums.curvature is None:
-            return Point(theta, value, gradient, None, sums.slack)
+            return Point(theta, value, gradient, None, sums.slack, sums.drift)
         if curvature == "full":
             bends = self._hessian(sums.curvature)
-            diagonal = np.einsum("ii->i", bends)
+            diagonal = bends.ravel()[:: len(bends) + 1]
         else:
             bends = diagonal = sums.curvature.ravel()
+            diagonal += _SHARED * self.ridge
         diagonal += self.ridge
-        np.copyto(diagonal, self._flat, where=diagonal == 0)
+        np.multiply(self.squares, _FLAT, out=diagonal, where=diagonal == 0)
         diagonal[self.fixed] = 1
-        return Point(theta, value, gradient, bends, sums.slack)
+        return Point(theta, value, gradient, bends, sums.slack, sums.drift)
+
+    def slope(self, point: Point, direction: Floats) -> float:
+        """Return the derivative along `direction`, on arriving at `point`."""
+        slope = float(point.gradient @ direction)
+        if self.lasso is None:
+            return slope
+        signs = np.sign(np.where(point.theta == 0, -direction, point.theta))
+        return slope + float(self.lasso @ (signs * direction))
 
     def l1_norm(self, theta: Floats) -> float:
         return 0.0 if self.lasso is None else float(self.lasso @ np.abs(theta))
 
-    def _hessian(self, triangles: Floats) -> Floats:
-        pairs = triangles + triangles.transpose(0, 2, 1)
-        np.einsum("kii->ki", pairs)[:] /= 2
+    def _hessian(self, pairs: Floats) -> Floats:
         size, k = self.shape
-        if k == 1:
-            hessian = pairs[0]
-        else:
-            blocks, (first, second) = np.zeros((k, k, size, size)), np.tril_indices(k, -1)
-            blocks[first, second] = blocks[second, first] = -pairs
-            own = np.einsum("kkij->kij", blocks)
-            own -= blocks.sum(axis=0)
+        blocks = np.zeros((size, k, size, k))
+        assemble(pairs, blocks)
+        if k > 1:
             level = self._level
-            blocks[:, :, level, level] += own[:, level, level].mean(axis=0) / k
-            hessian = blocks.transpose(2, 0, 3, 1).reshape(size * k, size * k)
+            blocks[level, :, level] += np.einsum("jkjk->j", blocks)[level, None, None] / k**2
+        hessian = blocks.reshape(size * k, size * k)
         if len(self.fixed):
             hessian[self.fixed] = hessian[:, self.fixed] = 0
-        return np.asarray(hessian)
+        return hessian

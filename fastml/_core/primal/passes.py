@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fastml._core.blocks import divide_rows
 from fastml._core.design import CELLS_A_RESULT, Design, Floats
 from fastml._core.layout import split
 from fastml._core.moments import Moments
@@ -50,6 +51,7 @@ class Sums(NamedTuple):
 
     loss: float
     slack: float
+    drift: float
     gradient: Floats
     curvature: Floats | None
 
@@ -81,6 +83,10 @@ class Columns:
             self.centre[np.delete(np.arange(design.n_columns), places)] = 0
         squares = squares + self.weight * (self.mean - self.centre) ** 2
         self.squares = np.append(squares, self.weight)
+        # By these, the squares of a row's values add up to 1 on average.
+        self.rarities = (
+            self.weight / len(self.squares) / np.where(self.squares, self.squares, np.inf)
+        )
         self.n_packed = len(places) + 1
         shifts = np.append(self.centre[places], -1)
         self.layout = packed, np.append(places, design.n_columns), shifts, stored
@@ -97,6 +103,9 @@ class Passes:
         self.n_margins = k = 1 if n_classes == 2 else n_classes
         self._n_pairs = n_classes * (n_classes - 1) // 2
         self.class_weights = np.bincount(codes, columns.weights, n_classes).astype(np.float64)
+        # A rare class has few rows to stand for it, so it is thinned less.
+        shares = np.minimum(self.class_weights * n_classes, columns.weight) / self.n_rows
+        self._grains = shares * (self._n_pairs > _PAIRS_A_ROW)
         dense, entries = columns.n_packed + 3, columns.n_entries
         # The seconds that a row takes in any pass, and those that the full Hessian adds.
         self.row_seconds = (
@@ -121,18 +130,18 @@ class Passes:
         shape = (self._n_pairs, len(theta), len(theta)) if full else theta.shape
         cost = self.n_rows * (self.row_seconds + full * self.hessian_seconds)
         least = max(_LEAST_CHUNK_SECONDS, math.prod(shape) * CELLS_A_RESULT * _SECONDS_A_CELL / 4)
-        n_chunks = int(cost / max(least, min(cost / _CHUNKS, _MOST_CHUNK_SECONDS)))
-        n_chunks = 1 << max(n_chunks.bit_length() - 1, 0)
-        grain *= (self._n_pairs > _PAIRS_A_ROW) * self.columns.weight / design.n_rows
+        seconds = max(least, min(cost / _CHUNKS, _MOST_CHUNK_SECONDS))
+        chunks = divide_rows(design.n_rows, design.n_rows * seconds / cost)
+        thinning = grain * self._grains, self.columns.rarities
         source = self.columns.layout, (self.codes, self.columns.weights), self.loss, theta
 
         with Job(design.n_jobs, cost=cost, label="Fitting") as job:
 
-            def sum_chunk(index: int) -> Sums:
-                start, stop = (design.n_rows * i // n_chunks for i in (index, index + 1))
+            def sum_chunk(chunk: tuple[int, int]) -> Sums:
+                start, stop = chunk
                 gradient = np.zeros(theta.shape)
                 bends = None if curvature == "none" else np.zeros(shape)
-                loss, slack = sweep(
+                totals = sweep(
                     *source,
                     start,
                     stop,
@@ -140,13 +149,13 @@ class Passes:
                     gradient,
                     None if full else bends,
                     bends if full else None,
-                    grain,
+                    thinning,
                     job.stop,
                 )
-                return Sums(loss, slack, gradient, bends)
+                return Sums(*totals, gradient, bends)
 
-            parts = job.map(sum_chunk, range(n_chunks))
-        if n_chunks == step == 1:
+            parts = job.map(sum_chunk, chunks)
+        if len(chunks) == step == 1:
             return parts[0]
         return Sums(*(_total(terms, step) for terms in zip(*parts, strict=True)))
 

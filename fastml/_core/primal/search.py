@@ -1,0 +1,70 @@
+"""How far to go along a step.
+
+A whole step stands if the objective falls. A shortened one must also reach where the slope has
+flattened: short of that, the next Hessian would again miss the rows that stopped this step.
+"""
+
+from typing import NamedTuple
+
+from fastml._core.design import Floats
+from fastml._core.primal.objective import Objective, Point
+from fastml._core.primal.passes import Curvature
+from fastml._core.primal.steps import Model
+
+# Objectives closer than this share are the same but for rounding.
+ROUNDING = 1e-13
+# The shares of its promise that a step must deliver, and of its slope that it may leave.
+_SUFFICIENT, _FLATTENED = 1e-4, 0.7
+# Past the first number of trials any fall will do, and past the second the search fails.
+_CHOOSY_TRIALS, _TRIALS = 12, 40
+
+
+class _Trial(NamedTuple):
+    length: float
+    value: float
+    slope: float
+
+
+def search(
+    objective: Objective,
+    start: Point,
+    model: Model,
+    step: Floats,
+    curvature: Curvature,
+    grain: float,
+) -> tuple[Point | None, float, int]:
+    """Return the point found, if any, its share of the step, and the number of passes made.
+
+    Only the whole step measures the `curvature`.
+    """
+    length, short, long = 1.0, None, None
+    for n_trials in range(1, _TRIALS + 1):
+        theta = model.advance(start.theta, length * step)
+        found = objective.at(theta, curvature if length == 1 else "none", grain)
+        moved = theta - start.theta
+        promise = float(start.gradient @ moved)
+        promise = min(promise + objective.l1_norm(theta) - objective.l1_norm(start.theta), 0)
+        falls = found.value - start.value <= _SUFFICIENT * promise + ROUNDING * abs(start.value)
+        if falls and (length == 1 or n_trials > _CHOOSY_TRIALS):
+            return found, length, n_trials
+        trial = _Trial(length, found.value, objective.slope(found, moved) / length)
+        if not falls:
+            long = trial
+        elif trial.slope * length >= _FLATTENED * promise:
+            return found, length, n_trials
+        else:
+            short = trial
+        assert long is not None
+        length = _between(short or _Trial(0, start.value, promise / length), long)
+    return None, 0.0, _TRIALS
+
+
+def _between(short: _Trial, long: _Trial) -> float:
+    """Guess the minimum, for an objective that runs straight on from `short` and then bends."""
+    width, jump = long.length - short.length, long.slope - short.slope
+    excess = long.value - short.value - short.slope * width
+    share = 0.1
+    if excess > 0 and jump > 0:
+        bent = min(2 * excess / jump / width, 1)
+        share = 1 - bent - short.slope * width * bent**2 / (2 * excess)
+    return short.length + width * (min(share, 0.9) if share > 0.1 else 0.1)
