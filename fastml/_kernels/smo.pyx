@@ -48,7 +48,7 @@ PROGRESS_UNITS = PROGRESS
 
 # A round narrows the gap to this share, since rows outside the working set would undo more.
 cdef double NARROWING = 0.2
-cdef double NARROWING_OF_ALL = 1e-3
+cdef double NARROWING_OF_ALL = 1e-4
 # Rows drop out once no more than this share would stay.
 cdef double SHRUNK_SHARE = 0.7
 # A hard margin narrower than this, squared and in units of K, is lost in K's rounding.

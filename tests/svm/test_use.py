@@ -34,11 +34,12 @@ def test_precomputed_and_callable_kernels_give_the_named_one_s_model(cache_size)
     sizes = []
 
     def counted(A, B):
-        sizes.append(8 * len(A) * len(B))
+        sizes.append(len(A) * len(B))
         return gaussian(A, B)
 
     called = make(kernel=counted).fit(X, y, weights)
-    assert max(sizes) <= max(cache_size, 0.4) * 2**20
+    whole = np.count_nonzero(weights) ** 2
+    assert (max(sizes) == whole) == (8 * whole <= cache_size * 2**20)
     assert_allclose(called.decision_function(queries), expected, atol=1e-6)
     given = make(kernel="precomputed").fit(gaussian(X, X), y, weights)
     assert_allclose(given.decision_function(gaussian(queries, X)), expected, atol=1e-6)

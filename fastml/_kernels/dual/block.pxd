@@ -11,17 +11,18 @@ from libc.stdint cimport int32_t, int64_t
 from libcpp.vector cimport vector
 
 from fastml._kernels.dual.active cimport Active, Problem, fall_of, rise_of
-from fastml._kernels.dual.lines cimport CHUNK, MOST_BATCH, Scratch, fill_lines
+from fastml._kernels.dual.lines cimport CHUNK, Scratch, fill_lines
 from fastml._kernels.dual.points cimport UNIT, Points, Source, pack
 from fastml._kernels.dual.team cimport Team, share
 from fastml._kernels.metric cimport round_up
-from fastml._kernels.panels cimport real
+from fastml._kernels.panels cimport TILE_ROWS, real
 from fastml._kernels.simd cimport (
     LANES, Vector, aligned, lowest_bit, vbits_at_most, vif_above, vload, vmax, vsplat, vstore,
 )
 
 cdef enum:
     MOST_ROWS = CHUNK
+    PART_ROWS = 22 * TILE_ROWS  # a thread's task: a quarter of the largest block
     N_VECTORS = 4
 
 cdef cppclass Block:
@@ -37,8 +38,8 @@ cdef cppclass Block:
 cdef inline int _fill_batch(
     const real* _, Block* block, Py_ssize_t first, Scratch* scratch
 ) except -1 nogil:
-    cdef real* lines[MOST_BATCH]
-    cdef Py_ssize_t r, count = min(MOST_BATCH, block.count - first)
+    cdef real* lines[PART_ROWS]
+    cdef Py_ssize_t r, count = min(PART_ROWS, block.count - first)
     for r in range(count):
         lines[r] = <real*>block.matrix + (first + r) * block.width
     return fill_lines(&block.rows, first, count, &block.points, 0, block.width, &lines[0], scratch)
@@ -47,8 +48,8 @@ cdef inline int _fill_batch(
 cdef inline int _fill_part(void* context, Py_ssize_t part, Scratch* scratch) except -1 nogil:
     cdef Block* block = <Block*>context
     if block.rows.is_narrow:
-        return _fill_batch(<float*>NULL, block, part * MOST_BATCH, scratch)
-    return _fill_batch(<double*>NULL, block, part * MOST_BATCH, scratch)
+        return _fill_batch(<float*>NULL, block, part * PART_ROWS, scratch)
+    return _fill_batch(<double*>NULL, block, part * PART_ROWS, scratch)
 
 
 cdef inline int load_block(
@@ -70,7 +71,7 @@ cdef inline int load_block(
     block.matrix = aligned(block.memory.data())
     pack(&block.rows, source, block.ids.data(), count, is_narrow, False)
     pack(&block.points, source, block.ids.data(), count, is_narrow, True)
-    return share(team, _fill_part, block, (count + MOST_BATCH - 1) // MOST_BATCH)
+    return share(team, _fill_part, block, (count + PART_ROWS - 1) // PART_ROWS)
 
 
 cdef inline real _highest(const real* _, Vector[real] values) noexcept nogil:
@@ -119,7 +120,7 @@ cdef inline int64_t optimise(
     for i in range(width):
         residuals[i], rises[i], falls[i], diagonal[i] = 0, -INFINITY, INFINITY, 0
     for i in range(block.count):
-        # A rate near the middle would lose its digits as the sum of a residual and epsilon.
+        # The residual takes in the nearer of +-epsilon, lest their sum cancel in float32.
         j = active.chosen[i]
         anchors[i] = epsilon if active.residuals[j] < middle else -epsilon
         residuals[i] = (active.residuals[j] + anchors[i] - middle) / unit

@@ -19,9 +19,10 @@ from fastml._kernels.simd cimport LANES, Vector, aligned, vexp, vexp2, vload, vm
 cdef enum:
     CHUNK = 512  # points in a line at most
     LINE_STRIDE = CHUNK + UNIT  # so that lines fall into different sets of the processor's cache
-    # Lines that are computed together. More read the points less often, fewer stay in the cache.
+    # Lines that are computed together. Few stay in the cache; many repay spreading out sparse
+    # points, or a call of the user's function.
     DENSE_BATCH = 4 * TILE_ROWS
-    MOST_BATCH = 16 * TILE_ROWS
+    MOST_BATCH = 44 * TILE_ROWS
 
 ctypedef fused term:
     Products
