@@ -48,7 +48,7 @@ def test_the_same_bits_at_any_thread_count(cls, weighted, monkeypatch, thread_co
     for n_threads in (1, 2, 7):
         monkeypatch.setenv("FASTML_NUM_THREADS", str(n_threads))
         thread_counts.clear()
-        model = make(cls).fit(X, y, sample_weight=weights)
+        model = make(cls, epsilon=1.2).fit(X, y, sample_weight=weights)
         assert max(thread_counts) == n_threads
         results.append((fingerprint(model), outputs(model, queries)))
     for state, predictions in results[1:]:
@@ -60,7 +60,7 @@ def test_the_same_bits_at_any_thread_count(cls, weighted, monkeypatch, thread_co
 def test_n_jobs_governs_every_stage(cls, monkeypatch, thread_counts):
     monkeypatch.setenv("FASTML_NUM_THREADS", "7")
     frame, y = mixed_problem(cls, n_rows=50_000)
-    outputs(make(cls, n_jobs=2).fit(frame, y), frame)
+    outputs(make(cls, n_jobs=2, epsilon=40.0).fit(frame, y), frame)
     assert max(thread_counts) == 2
 
 
