@@ -1,37 +1,28 @@
 """Send rows down trees to their leaves, in O(rows * trees * depth).
 
-A walk waits on memory, since each step needs the node that the last one chose. So several walks
-step abreast, free of branches, and their misses overlap; every few steps the finished ones are
-squeezed out of their batch. A batch is one tree and many rows or, where rows are few, many trees.
+Rows go down in batches (`abreast`): one tree and many rows or, where rows are few, many trees.
+Where a tree has multiway or oblique splits, or divides a row at a gap, they go singly (`routes`).
 
 A C-ordered float matrix is read in place, and any other table is copied a block at a time. In the
 copy, a SUBSET column holds the bit of its level, and a REORDERED one its rank in the current tree.
-
-Trees with multiway or oblique splits, or fractional gaps, are walked a row at a time, by `routes`.
 """
 
-from libc.math cimport INFINITY, NAN, isnan
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.math cimport INFINITY, NAN
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libcpp.vector cimport vector
 
+from fastml._kernels.abreast cimport ABREAST, BATCH, Batch, real, walk_batch
 from fastml._kernels.cells cimport (
     Cells, Column, borrow_table, column_of, index_at, read_values, value_at,
 )
-from fastml._kernels.nodes cimport COLUMN_SHIFT, GAPS_LEFT, REORDERED, SUBSET, Node, Payload
+from fastml._kernels.nodes cimport MULTIWAY, REORDERED, SUBSET, Node, Payload
 from fastml._kernels.routes cimport Part, Routes, borrow_routes, find_leaf, spread_row
-from fastml._kernels.simd cimport RELAXED, atomic_load, choose, prefetch
+from fastml._kernels.simd cimport RELAXED, atomic_load, prefetch
 
 import numpy as np
 
-ctypedef fused real:
-    float
-    double
-
 cdef enum:
-    BATCH = 128  # walks; they and their rows fit the L1 cache
     BLOCK_BYTES = 4 << 20  # of rows that visit each tree together, while it is in cache
-    ABREAST = 8  # walks that step together, with their nodes in registers
-    STEPS = 6  # between squeezes; a finished walk marks time on its leaf
     LINE_NODES = 4  # in a cache line
     MOST_PARTS = 2048  # a row is divided about this finely, which bounds its cost
     MOST_LISTED = 1 << 22  # parts of all the rows together, roughly
@@ -51,13 +42,6 @@ cdef struct Category:
     int64_t column
     int32_t first_level, n_levels  # of a REORDERED column, in a tree's level_ranks
 
-cdef struct Batch:
-    # For each unfinished walk.
-    const Node* nodes[BATCH + ABREAST]
-    uint32_t slots[BATCH]
-    # For each slot: NULL if its walk was passed over.
-    const Node* leaves[BATCH]
-
 cdef struct Block:
     int64_t start, n_rows
     int found  # GAPS, INFINITIES
@@ -71,62 +55,6 @@ cdef struct Block:
     const uint64_t* voters  # if set, a bit for each tree that may add to a row's sums
 
 
-cdef inline const Node* _step(
-    const Node* node, const real* row, bint has_gaps, bint has_subsets
-) noexcept nogil:
-    cdef Payload cell
-    cell.number = row[node.test >> COLUMN_SHIFT]
-    cdef uint32_t goes_right = cell.number > node.payload.number
-    if has_subsets:
-        goes_right = choose(node.test & SUBSET, not cell.levels & node.payload.levels, goes_right)
-    if has_gaps:
-        goes_right = choose(isnan(cell.number), ~node.test & GAPS_LEFT, goes_right)
-    return node + choose(goes_right, <uint32_t>node.right, <uint32_t>-node.right >> 31)
-
-
-cdef inline void _advance(
-    const Node** walks, const real** rows, bint has_gaps, bint has_subsets
-) noexcept nogil:
-    cdef const Node* nodes[ABREAST]
-    cdef int i
-    for i in range(ABREAST):
-        nodes[i] = walks[i]
-    for _ in range(STEPS):
-        for i in range(ABREAST):
-            nodes[i] = _step(nodes[i], rows[i], has_gaps, has_subsets)
-    for i in range(ABREAST):
-        walks[i] = nodes[i]
-        prefetch(nodes[i])
-
-
-cdef void _walk(
-    Batch* batch, int64_t count, const real** rows, bint has_gaps, bint has_subsets
-) noexcept nogil:
-    cdef const Node* node
-    cdef int64_t group, i, kept
-    cdef uint32_t slot
-    while count:
-        for i in range(count, count + ABREAST):  # pad the last group with copies of the first walk
-            batch.nodes[i], rows[i] = batch.nodes[0], rows[0]
-        for group in range((count + ABREAST - 1) // ABREAST):
-            i = group * ABREAST
-            if has_subsets and has_gaps:
-                _advance(batch.nodes + i, rows + i, True, True)
-            elif has_subsets:
-                _advance(batch.nodes + i, rows + i, False, True)
-            elif has_gaps:
-                _advance(batch.nodes + i, rows + i, True, False)
-            else:
-                _advance(batch.nodes + i, rows + i, False, False)
-        kept = 0
-        for i in range(count):
-            node, slot = batch.nodes[i], batch.slots[i]
-            batch.leaves[slot] = node
-            batch.nodes[kept], rows[kept], batch.slots[kept] = node, rows[i], slot
-            kept += node.right != 0
-        count = kept
-
-
 cdef class Walker:
     """Walks some trees, which it keeps alive. Any number of threads may use it at once."""
 
@@ -135,6 +63,7 @@ cdef class Walker:
     cdef vector[Category] subsets, reordered
     cdef list arrays, route_arrays
     cdef int64_t n_columns, n_classes
+    cdef bint always_routes  # otherwise only blocks with gaps need the routes
 
     def __cinit__(
         self, trees, const uint8_t[::1] kinds, const int32_t[::1] level_starts, int64_t n_classes,
@@ -158,6 +87,7 @@ cdef class Walker:
         self.route_arrays = routes
         for j in range(len(routes)):
             self.routes.push_back(borrow_routes(self.trees[j].nodes, routes[j]))
+            self.always_routes |= MULTIWAY in np.asarray(kinds) or len(routes[j].terms) > 0
         for j in range(self.n_columns):
             if kinds[j] == SUBSET:
                 self.subsets.push_back(Category(j, 0, 0))
@@ -209,7 +139,7 @@ cdef class Walker:
         cdef bint is_in_place = (
             cells.columns.empty() and not cells.is_sparse and origin.format in b"fd"
             and cells.column_stride == item and origin.stride == item * n_columns
-            and self.subsets.empty() and self.reordered.empty() and self.routes.empty()
+            and self.subsets.empty() and self.reordered.empty()
         )
         cdef int64_t most_rows = 1 + BLOCK_BYTES // (n_columns * (item if is_in_place else 8))
         cdef vector[double] copy
@@ -331,10 +261,11 @@ cdef inline void _rank_levels(
 
 
 cdef int _route_block(
-    Walker walker, double* rows, const Block* block, const int32_t* stop
+    Walker walker, real* rows, const Block* block, const int32_t* stop
 ) except -1 nogil:
     cdef int64_t tree, row, k, n_trees = walker.trees.size(), width = max(walker.n_classes, 1)
-    cdef const double* values
+    cdef vector[double] widened = vector[double](walker.n_columns if real is float else 0)
+    cdef double* values = widened.data()
     cdef const Routes* routes
     cdef vector[Part] waiting, ended
     cdef Part part
@@ -342,7 +273,11 @@ cdef int _route_block(
         routes = &walker.routes[tree]
         _rank_levels(walker, rows, block, tree, 0, block.n_rows)
         for row in range(block.n_rows):
-            values = rows + row * walker.n_columns
+            if real is double:
+                values = rows + row * walker.n_columns
+            else:
+                for k in range(walker.n_columns):
+                    values[k] = rows[row * walker.n_columns + k]
             if atomic_load(stop, RELAXED):
                 return 0
             if block.leaves:
@@ -384,7 +319,7 @@ cdef void _descend_batch(
             batch.leaves[slot] = NULL
             count += block.voters[row] >> tree & 1 if block.voters else 1
             slot += 1
-    _walk(&batch, count, values, block.found & GAPS, not walker.subsets.empty())
+    walk_batch(&batch, count, values, block.found & GAPS, not walker.subsets.empty())
     slot = 0
     for tree in range(first_tree, end_tree):
         for row in range(first_row, end_row):
@@ -399,9 +334,8 @@ cdef void _descend_batch(
 cdef int _descend_block(
     Walker walker, real* rows, const Block* block, const int32_t* stop
 ) except -1 nogil:
-    if real is double:
-        if not walker.routes.empty():
-            return _route_block(walker, rows, block, stop)
+    if not walker.routes.empty() and (walker.always_routes or block.found & GAPS or block.parts):
+        return _route_block(walker, rows, block, stop)
     cdef int64_t n_trees = walker.trees.size(), n_rows = block.n_rows, tree = 0, part, line
     cdef int64_t together = max(1, BATCH // n_rows) if walker.reordered.empty() else 1
     cdef const Tree* first

@@ -52,7 +52,7 @@ cdef enum:
     INDEXED_SHARE = 16  # in a smaller fraction of the rows, too few members would be the node's
     # Shared gaps may multiply the rows by this, or raise them to the other, before they are pooled.
     MOST_COPIES = 16
-    SPARE_SAMPLES = 1 << 21
+    SPARE_SAMPLES = 1 << 20
 
 
 def thread_bytes(int64_t n_rows, int64_t n_classes):

@@ -40,13 +40,19 @@ cdef struct Term:  # one column's part in an OBLIQUE split, with its mean and de
     double weight, centre, spread
 
 
+cdef inline double _add_term(double total, double value, const Term* term) noexcept nogil:
+    return total + term.weight * (value - term.centre) if value == value else total
+
+
 cdef inline double project(
     const double* row, const int32_t* columns, const Term* terms, int64_t n_terms
 ) noexcept nogil:
     """A row's place along an OBLIQUE split's direction. A gap counts as its column's mean."""
-    cdef double total = 0, offset
+    cdef double even = 0, odd = 0  # two sums, so that neither waits for the other
     cdef int64_t i
-    for i in range(n_terms):
-        offset = row[columns[i]] - terms[i].centre
-        total += terms[i].weight * (offset if offset == offset else 0)
-    return total
+    for i in range(0, n_terms - 1, 2):
+        even = _add_term(even, row[columns[i]], terms + i)
+        odd = _add_term(odd, row[columns[i + 1]], terms + i + 1)
+    if n_terms & 1:
+        even = _add_term(even, row[columns[n_terms - 1]], terms + n_terms - 1)
+    return even + odd

@@ -103,7 +103,7 @@ def test_half_missing_tables_are_not_multiplied_without_end(criterion, n_classes
         .fit(X, y > 0.5 if n_classes else y)
         .tree_
     )
-    assert tree.leaf_counts.sum() < 1.5 * 2**21
+    assert tree.leaf_counts.sum() < 1.5 * 2**20
     assert tree.n_node_samples[0] == n_rows
     assert tree.weighted_n_node_samples[0] == pytest.approx(n_rows)
     mean = [np.mean(y <= 0.5), np.mean(y > 0.5)] if n_classes else [y.mean()]

@@ -50,12 +50,11 @@ cdef inline void _offer_lane(
     """Offer a lane's first edge that ties with the gain `top`."""
     cdef double floor = max(top, best.gain) - tolerance(region)
     cdef int32_t column = buckets.candidates[lane].column
+    cdef uint32_t priority = priority_of(problem, region, column)
     cdef int edge = 0
-    cdef Split split = no_split()
     while not sweep.gains[edge * LANES + lane] >= floor:
         edge += 1
-    split.gain, split.column, split.kind, split.n_children = top, column, problem.kinds[column], 2
-    split.priority = priority_of(problem, region, column)
+    cdef Split split = Split(top, column, problem.kinds[column], 2, priority, 0, False, 0, 0, 0)
     if split.kind == SUBSET:
         _read_levels(problem, buckets, lane, edge, &split)
     else:

@@ -58,6 +58,8 @@ cdef inline int _survey(
     cdef double share, value, unit = 1 / region.weight
     cdef const double* row
     for i in range(region.count):
+        if is_stopped(problem):
+            break
         prefetch(numbers_of(problem, region.samples[i + AHEAD].row))
         row, share = numbers_of(problem, region.samples[i].row), region.samples[i].weight * unit
         work.class_weights[region.samples[i].stat] += share
@@ -96,6 +98,8 @@ cdef inline int _keep_best_columns(
     cdef const double* row
     cdef double* sums
     for i in range(region.count):
+        if is_stopped(problem):
+            break
         row = numbers_of(problem, region.samples[i].row)
         share = region.samples[i].weight / region.weight
         sums = work.sums.data() + region.samples[i].stat * n_columns

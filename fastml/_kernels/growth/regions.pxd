@@ -121,7 +121,7 @@ cdef inline void _summarise_classes(
     region.weight, region.n_stats, region.span = total, region.n_classes, 1
     region.is_pure = region.n_classes == 1
     region.is_scalar = problem.criterion == GINI and region.n_classes == 2
-    region.cost = class_cost(problem.criterion, weights, region.n_classes)
+    region.cost = 0 if region.is_pure else class_cost(problem.criterion, weights, region.n_classes)
     if problem.criterion == ENTROPY:
         region.unit = M_LOG2E
     else:

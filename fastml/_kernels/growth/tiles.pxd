@@ -20,7 +20,7 @@ from fastml._kernels.growth.problem cimport (
 from fastml._kernels.growth.runs cimport Entry
 from fastml._kernels.nodes cimport REORDERED, SUBSET
 from fastml._kernels.simd cimport (
-    LANES, iload, imax, imin, iota, isplat, istore, iwiden_bytes, iwiden_words, prefetch, vi,
+    LANES, iless, iload, imax, imin, iota, isplat, istore, iwiden_bytes, iwiden_words, prefetch, vi,
 )
 
 cdef enum:
@@ -80,9 +80,7 @@ cdef inline void _gather_scattered(
 
 
 cdef inline bint _is_altered(const Problem* problem, Candidate candidate) noexcept nogil:
-    return problem.is_fractional or candidate.gaps_as or (
-        problem.kinds[candidate.column] == REORDERED
-    )
+    return candidate.gaps_as or problem.kinds[candidate.column] == REORDERED
 
 
 cdef inline int32_t _alter(
@@ -96,6 +94,20 @@ cdef inline int32_t _alter(
     if candidate.gaps_as:
         rank = candidate.gaps_as if rank == problem.gap_ranks[candidate.column] else rank
     return rank
+
+
+cdef inline void _set_gaps_aside(
+    const Problem* problem, int64_t count, const Buckets* buckets, Tile* tile
+) noexcept nogil:
+    """Do for all the lanes at once what `_alter` would."""
+    cdef int32_t gap_ranks[LANES]
+    cdef vi ranks
+    cdef int64_t i
+    for i in range(LANES):
+        gap_ranks[i] = problem.gap_ranks[buckets.candidates[min(i, buckets.n_lanes - 1)].column]
+    for i in range(count):
+        ranks = iload(tile.ranks + i * LANES) & isplat(problem.rank_mask)
+        istore(tile.ranks + i * LANES, ranks & iless(ranks, iload(gap_ranks)))
 
 
 cdef inline void _gather(
@@ -118,6 +130,8 @@ cdef inline void _gather(
                 for i in range(count):
                     rank = &tile.ranks[i * LANES + lane]
                     rank[0] = _alter(problem, candidate, rank[0] & problem.rank_mask)
+    if problem.is_fractional:
+        _set_gaps_aside(problem, count, buckets, tile)
     for i in range(count):
         ranks = iload(tile.ranks + i * LANES) & mask
         istore(tile.ranks + i * LANES, ranks)
@@ -134,6 +148,18 @@ cdef inline void _add(
         if lane == n_lanes:
             break
         sums[<uint32_t>slots[lane]] += amount
+
+
+cdef inline void _add_two(
+    double* distances, double* weights, const int32_t* slots, int n_lanes, double distance,
+    double weight,
+) noexcept nogil:
+    cdef int lane
+    for lane in range(LANES):
+        if lane == n_lanes:
+            break
+        distances[<uint32_t>slots[lane]] += distance
+        weights[<uint32_t>slots[lane]] += weight
 
 
 cdef inline void _fill(
@@ -157,8 +183,10 @@ cdef inline void _fill(
             istore(slots + i * LANES, ((iload(ranks + i * LANES) - low) >> shift) * stride + iota())
         if problem.criterion == SQUARED_ERROR:
             for i in range(size):
-                _add(sums + samples[i].stat * width, slots + i * LANES, n_lanes, distances[i])
-                _add(sums + WEIGHT * width, slots + i * LANES, n_lanes, samples[i].weight)
+                _add_two(
+                    sums + samples[i].stat * width, sums + WEIGHT * width, slots + i * LANES,
+                    n_lanes, distances[i], samples[i].weight,
+                )
             distances += size
         else:
             for i in range(size):
@@ -241,7 +269,7 @@ cdef inline int64_t collect_survivors(
     cdef int32_t rank, low = buckets.low[lane], shift = buckets.shift[lane]
     cdef int64_t i, count = 0, row_size = problem.row_size, n_rows = region.count
     cdef uint32_t mask = problem.rank_mask
-    cdef bint is_altered = _is_altered(problem, candidate)
+    cdef bint is_altered = problem.is_fractional or _is_altered(problem, candidate)
     if is_indexed(problem, region) and not is_altered:
         return collect_members(problem, region, buckets, lane, survivors)
     for i in range(n_rows):
