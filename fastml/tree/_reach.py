@@ -79,25 +79,19 @@ def columns_with_gaps(tree: Tree) -> NDArray[np.bool_]:
 
 
 def _divide_in_two(tree: Tree, node: int, reach: Reach) -> dict[int, Reach]:
-    threshold, gap_child = tree.threshold[node], tree.gap_child(node)
-    left, right = node + 1, int(tree.children_right[node])
+    threshold, gaps_left = float(tree.threshold[node]), bool(tree.missing_go_to_left[node])
+    low, high = (node, node) if math.isfinite(threshold) else (reach.low, reach.high)
+    lefts = rights = reach.levels
+    has_lefts, has_rights = True, threshold != math.inf
     if len(reach.levels):
         goes_left = tree.left_levels(node)[reach.levels]
-        sides = {left: reach.levels[goes_left], right: reach.levels[~goes_left]}
-        reaches = {
-            child: reach._replace(levels=levels, has_values=len(levels) > 0)
-            for child, levels in sides.items()
-        }
-    else:
-        reaches = {left: reach, right: reach._replace(has_values=threshold != math.inf)}
-    if math.isfinite(threshold):
-        reaches = {
-            left: reaches[left]._replace(high=node),
-            right: reaches[right]._replace(low=node),
-        }
+        lefts, rights = reach.levels[goes_left], reach.levels[~goes_left]
+        has_lefts, has_rights = len(lefts) > 0, len(rights) > 0
+    left_gaps = reach.gaps and (tree.is_fractional or gaps_left)
+    right_gaps = reach.gaps and (tree.is_fractional or not gaps_left)
     return {
-        child: side._replace(gaps=reach.gaps and (tree.is_fractional or child == gap_child))
-        for child, side in reaches.items()
+        node + 1: Reach(lefts, has_lefts, left_gaps, reach.low, high),
+        int(tree.children_right[node]): Reach(rights, has_rights, right_gaps, low, reach.high),
     }
 
 

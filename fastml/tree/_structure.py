@@ -222,11 +222,11 @@ class Tree:
     def left_levels(self, node: int) -> NDArray[np.bool_]:
         """For a two-way split on a category: whether each of the column's levels goes left."""
         record = self.nodes[node]
-        column = record["test"] >> COLUMN_SHIFT
+        column, kind = int(record["test"]) >> COLUMN_SHIFT, int(record["test"]) & KIND_MASK
         codes = np.arange(self.schema.n_levels[column])
-        if record["test"] & KIND_MASK == SUBSET:
+        if kind == SUBSET:
             return np.asarray(record["levels"] >> codes.astype(np.uint64) & 1 == 1)
-        if record["test"] & KIND_MASK == REORDERED:
+        if kind == REORDERED:
             codes = self.level_ranks[level_starts(self.schema, self.column_kinds)[column] + codes]
         return np.asarray(codes <= record["number"])
 

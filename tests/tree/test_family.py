@@ -6,11 +6,13 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import random_array
 
+from fastml.ensemble import AdaBoostClassifier, BaggingClassifier
 from fastml.tree import (
     C45Classifier,
     DecisionTreeClassifier,
     DecisionTreeRegressor,
     ID3Classifier,
+    ObliqueTreeClassifier,
     split_scores,
 )
 from tests.family_oracle import shares_by_node
@@ -107,7 +109,10 @@ def test_half_missing_tables_are_not_multiplied_without_end(criterion, n_classes
     assert tree.n_node_samples[0] == n_rows
     assert tree.weighted_n_node_samples[0] == pytest.approx(n_rows)
     mean = [np.mean(y <= 0.5), np.mean(y > 0.5)] if n_classes else [y.mean()]
-    assert_allclose(tree.predict(np.full((1, 14), np.nan))[0], mean, 1e-9 if n_classes else 0.02)
+    # Pooling keeps class weights, but samples a regressor's targets: half of the weight is left to
+    # as few as 2**20 / 300 rows.
+    error = 1e-9 if n_classes else 4 * 0.5 * y.std() / np.sqrt(2**20 / 300)
+    assert_allclose(tree.predict(np.full((1, 14), np.nan))[0], mean, rtol=0, atol=error)
 
 
 def test_slight_parts_of_a_row_change_little_by_stopping_early():
@@ -152,3 +157,23 @@ def test_c45_on_raw_adult(data_folder):
     X = pd.read_csv(data_folder / "tables" / "adult.csv.gz")
     y, n_train = X.pop("income"), 32_561
     assert C45Classifier().fit(X[:n_train], y[:n_train]).score(X[n_train:], y[n_train:]) >= 0.85
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("cls", [ID3Classifier, ObliqueTreeClassifier])
+def test_a_row_gets_the_same_prediction_beside_rows_with_and_without_gaps(cls, dtype):
+    X, y = draw_mixed(generator("beside"), 400, 3)
+    X, whole = X.astype(dtype), ~np.isnan(X).any(axis=1)
+    model = cls().fit(X, y)
+    expected = model.predict_proba(np.asfortranarray(X))
+    assert_array_equal(model.predict_proba(X), expected)
+    assert_array_equal(model.predict_proba(X[whole]), expected[whole])
+
+
+def test_c45_can_be_bagged_and_boosted():
+    X, y = draw_mixed(generator("members"), 1200, 2)
+    tree = C45Classifier(categorical_features=CATEGORIES)
+    alone = tree.fit(X[:600], y[:600]).score(X[600:], y[600:])
+    for cls in (BaggingClassifier, AdaBoostClassifier):
+        model = cls(tree, n_estimators=20, random_state=0).fit(X[:600], y[:600])
+        assert model.score(X[600:], y[600:]) > alone - 0.02 > 0.6
