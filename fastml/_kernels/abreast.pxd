@@ -82,3 +82,27 @@ cdef inline void walk_batch(
             batch.nodes[kept], rows[kept], batch.slots[kept] = node, rows[i], slot
             kept += node.right != 0
         count = kept
+
+
+cdef inline void walk_shallow(
+    const Node* root, int depth, const real* rows, int64_t n_columns, int64_t count,
+    const Node** leaves, bint is_mixed,
+) noexcept nogil:
+    """Step all the rows a level at a time, with nothing to squeeze out on so short a way."""
+    cdef int64_t row
+    for row in range(count):
+        leaves[row] = root
+    for _ in range(depth):
+        for row in range(count):
+            if is_mixed:
+                leaves[row] = _step(leaves[row], rows + row * n_columns, True, True)
+            else:
+                leaves[row] = _step(leaves[row], rows + row * n_columns, False, False)
+
+
+cdef inline int depth_up_to(const Node* node, int limit) noexcept nogil:
+    """The depth of a two-way tree, or `limit` if that is less."""
+    if not (node.right and limit):
+        return 0
+    limit -= 1
+    return 1 + max(depth_up_to(node + 1, limit), depth_up_to(node + node.right, limit))

@@ -11,7 +11,9 @@ from libc.math cimport INFINITY, NAN
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libcpp.vector cimport vector
 
-from fastml._kernels.abreast cimport ABREAST, BATCH, Batch, real, walk_batch
+from fastml._kernels.abreast cimport (
+    ABREAST, BATCH, STEPS, Batch, depth_up_to, real, walk_batch, walk_shallow,
+)
 from fastml._kernels.cells cimport (
     Cells, Column, borrow_table, column_of, index_at, read_values, value_at,
 )
@@ -63,6 +65,7 @@ cdef class Walker:
     cdef vector[Category] subsets, reordered
     cdef list arrays, route_arrays
     cdef int64_t n_columns, n_classes
+    cdef int depth  # of the deepest tree, or STEPS if that is less
     cdef bint always_routes  # otherwise only blocks with gaps need the routes
 
     def __cinit__(
@@ -84,6 +87,8 @@ cdef class Walker:
             if len(levels):
                 tree.level_ranks = &levels[0]
             self.trees.push_back(tree)
+            if self.depth < STEPS:
+                self.depth = STEPS if routes else max(self.depth, depth_up_to(tree.nodes, STEPS))
         self.route_arrays = routes
         for j in range(len(routes)):
             self.routes.push_back(borrow_routes(self.trees[j].nodes, routes[j]))
@@ -303,13 +308,19 @@ cdef void _descend_batch(
     int64_t first_row, int64_t end_row,
 ) noexcept nogil:
     cdef const Tree* trees = walker.trees.data()
-    cdef int64_t n_trees = walker.trees.size(), n_columns = walker.n_columns
-    cdef int64_t n_classes = walker.n_classes, width = max(n_classes, 1)
-    cdef int64_t tree, row, slot = 0, count = 0
+    cdef int64_t tree, row, slot = 0, count = 0, n_columns = walker.n_columns
     cdef const real* values[BATCH + ABREAST]
-    cdef const Node* leaf
     cdef Batch batch
     _rank_levels(walker, rows, block, first_tree, first_row, end_row)
+    if walker.depth < STEPS and not block.voters:
+        for tree in range(first_tree, end_tree):
+            walk_shallow[real](
+                trees[tree].nodes, walker.depth, rows + first_row * n_columns, n_columns,
+                end_row - first_row, batch.leaves + (tree - first_tree) * (end_row - first_row),
+                block.found & GAPS or not walker.subsets.empty(),
+            )
+        _deliver(walker, block, batch.leaves, first_tree, end_tree, first_row, end_row)
+        return
     for tree in range(first_tree, end_tree):
         for row in range(first_row, end_row):
             values[count] = rows + row * n_columns
@@ -320,10 +331,21 @@ cdef void _descend_batch(
             count += block.voters[row] >> tree & 1 if block.voters else 1
             slot += 1
     walk_batch(&batch, count, values, block.found & GAPS, not walker.subsets.empty())
-    slot = 0
+    _deliver(walker, block, batch.leaves, first_tree, end_tree, first_row, end_row)
+
+
+cdef inline void _deliver(
+    Walker walker, const Block* block, const Node** leaves, int64_t first_tree, int64_t end_tree,
+    int64_t first_row, int64_t end_row,
+) noexcept nogil:
+    """Write a batch's leaves, or add their values."""
+    cdef const Tree* trees = walker.trees.data()
+    cdef int64_t tree, row, slot = 0, n_trees = walker.trees.size()
+    cdef int64_t n_classes = walker.n_classes, width = max(n_classes, 1)
+    cdef const Node* leaf
     for tree in range(first_tree, end_tree):
         for row in range(first_row, end_row):
-            leaf = batch.leaves[slot]
+            leaf = leaves[slot]
             if block.leaves:
                 block.leaves[row * n_trees + tree] = leaf - trees[tree].nodes
             elif leaf:
@@ -339,6 +361,16 @@ cdef int _descend_block(
     cdef int64_t n_trees = walker.trees.size(), n_rows = block.n_rows, tree = 0, part, line
     cdef int64_t together = max(1, BATCH // n_rows) if walker.reordered.empty() else 1
     cdef const Tree* first
+    if walker.depth < STEPS:  # the trees are small, so it is the rows that should stay in cache
+        for part in range((n_rows + BATCH - 1) // BATCH):
+            tree = 0
+            while tree < n_trees and not atomic_load(stop, RELAXED):
+                _descend_batch(
+                    walker, rows, block, tree, min(tree + together, n_trees),
+                    part * BATCH, min((part + 1) * BATCH, n_rows),
+                )
+                tree += together
+        return 0
     while tree < n_trees and not atomic_load(stop, RELAXED):
         first = &walker.trees[tree]
         if first.n_nodes < 4 * LINE_NODES * n_rows:  # most lines will be read, so stream them in

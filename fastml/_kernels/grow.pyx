@@ -153,9 +153,10 @@ cdef class Grower:
         problem.outputs, self.borrowed_for_rounds = &outputs[0], (outputs,)
         if self.cells.is_sparse or n_rows <= TILE_ROWS:
             return
-        cdef uint64_t[:, ::1] codes = np.empty(((n_columns + GROUP - 1) // GROUP, n_rows), "u8")
-        cdef int32_t[:, ::1] members = np.empty((n_columns, n_rows), "i4")
-        cdef int32_t[:, ::1] starts = np.zeros((n_columns, STARTS), "i4")
+        cdef int64_t n_groups = (n_columns + GROUP - 1) // GROUP
+        cdef uint64_t[:, ::1] codes = np.empty((n_groups, n_rows), "u8")
+        cdef int32_t[:, ::1] members = np.empty((n_groups * GROUP, n_rows), "i4")
+        cdef int32_t[:, ::1] starts = np.zeros((n_groups * GROUP, STARTS), "i4")
         cdef int32_t[::1] places = np.zeros(n_rows, "i4")
         self.borrowed_for_rounds += (codes, members, starts, places)
         self.index = Index(

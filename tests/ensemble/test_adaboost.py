@@ -12,10 +12,15 @@ from scipy import sparse
 from sklearn import base, dummy, ensemble, linear_model, neighbors, tree
 from sklearn.datasets import make_classification, make_friedman1
 
-from fastml.ensemble import AdaBoostClassifier, AdaBoostRegressor
+from fastml.ensemble import AdaBoostClassifier, AdaBoostRegressor, BaggingClassifier
 from fastml.model_selection import GridSearchCV, GroupKFold, cross_val_score
 from fastml.neighbors import KNeighborsClassifier
-from fastml.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from fastml.tree import (
+    C45Classifier,
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+    ObliqueTreeClassifier,
+)
 
 both = pytest.mark.parametrize("cls", [AdaBoostClassifier, AdaBoostRegressor])
 
@@ -245,3 +250,24 @@ def test_memory_does_not_grow_with_the_rounds():
 def test_bad_members_and_rates_are_refused_by_name(model, cause):
     with pytest.raises(ValueError, match=cause):
         model.fit([[0], [1]], [0, 1])
+
+
+@pytest.mark.parametrize("ensemble_class", [AdaBoostClassifier, BaggingClassifier])
+@pytest.mark.parametrize(
+    "member",
+    [
+        C45Classifier(max_depth=2),
+        ObliqueTreeClassifier(max_depth=2),
+        DecisionTreeClassifier(max_depth=2, criterion="gain_ratio"),
+        DecisionTreeClassifier(max_depth=2, criterion="error"),
+        DecisionTreeClassifier(max_depth=3, pruning="post"),
+    ],
+    ids=repr,
+)
+def test_every_kind_of_tree_can_be_a_member(ensemble_class, member):
+    X, y = problem(AdaBoostClassifier, 2500)
+    model = ensemble_class(member, n_estimators=4, random_state=0).fit(X, y)
+    assert model.score(X, y) > 0.45  # A constant scores a third.
+    if ensemble_class is AdaBoostClassifier:
+        alone = base.clone(model[0]).fit(X, y)
+        assert model.estimator_errors_[0] == pytest.approx(1 - alone.score(X, y))

@@ -13,7 +13,7 @@ from fastml._kernels.growth.problem cimport (
     load_rank,
 )
 from fastml._kernels.growth.runs cimport Entry
-from fastml._kernels.simd cimport RELAXED, atomic_load
+from fastml._kernels.simd cimport RELAXED, atomic_load, prefetch
 
 cdef enum:
     STARTS = FINEST_BUCKETS + 2  # for each column
@@ -48,23 +48,32 @@ cdef inline void index_group(const Problem* problem, int32_t first_column) noexc
             word |= <uint64_t>(rank - buckets.low[lane] >> buckets.shift[lane]) << 16 * lane
         codes[row] = word
         ranks += problem.row_size
-    for lane in range(n_lanes):
-        if buckets.shift[lane]:
-            _list_members(codes, lane, n_rows, starts + lane * STARTS, members + lane * n_rows)
+    if buckets.coarse:
+        _list_members(codes, n_rows, starts, members)
 
 
 cdef inline void _list_members(
-    const uint64_t* codes, int lane, int64_t n_rows, int32_t* starts, int32_t* members
+    const uint64_t* codes, int64_t n_rows, int32_t* starts, int32_t* members
 ) noexcept nogil:
-    cdef int64_t row, bucket
+    """Sort the rows by each of a group's codes, abreast, so that the waits overlap."""
+    cdef int64_t row, lane, bucket
+    cdef int32_t places[GROUP]
+    cdef uint64_t word
     for row in range(n_rows):
-        starts[code_at(codes[row], lane)] += 1
-    for bucket in range(1, STARTS):
-        starts[bucket] += starts[bucket - 1]
+        word = codes[row]
+        for lane in range(GROUP):
+            starts[lane * STARTS + code_at(word, lane)] += 1
+    for lane in range(GROUP):
+        for bucket in range(lane * STARTS + 1, (lane + 1) * STARTS):
+            starts[bucket] += starts[bucket - 1]
     for row in range(n_rows - 1, -1, -1):
-        bucket = code_at(codes[row], lane)
-        starts[bucket] -= 1
-        members[starts[bucket]] = row
+        word = codes[row]
+        for lane in range(GROUP):
+            bucket = lane * STARTS + code_at(word, lane)
+            starts[bucket] -= 1
+            places[lane] = starts[bucket]
+        for lane in range(GROUP):
+            members[lane * n_rows + places[lane]] = row
 
 
 cdef inline void _add_rows(
@@ -146,12 +155,17 @@ cdef inline int64_t collect_members(
     for bucket in range(buckets.n_buckets):
         if buckets.alive[bucket] >> lane & 1:
             for i in range(starts[bucket], starts[bucket + 1]):
+                if region.count == problem.n_rows:  # each row is in its own place
+                    survivors[count] = Entry(members[i], members[i])
+                    count += 1
+                    continue
                 # The place of a row outside the region may be stale, or changing.
                 place = atomic_load(problem.index.places + members[i], RELAXED) - region.start
                 if 0 <= place < region.count and samples[place].row == members[i]:
                     survivors[count] = Entry(members[i], place)
                     count += 1
     for i in range(count):  # apart, so that these cache misses overlap
+        prefetch(samples + survivors[i].sample)
         survivors[i].rank = load_rank(
             ranks + survivors[i].rank * problem.row_size, problem.rank_mask
         )

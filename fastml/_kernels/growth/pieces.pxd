@@ -9,7 +9,7 @@ from fastml._kernels.growth.branches cimport Branches, has_unmet, sort_out
 from fastml._kernels.growth.dealing cimport Child, Dealer, Store, deal, hand_over
 from fastml._kernels.growth.oblique cimport Combinations, Tilting, sort_out_oblique, tilt
 from fastml._kernels.growth.problem cimport (
-    ERROR, GINI, SQUARED_ERROR, Problem, Region, Sample, Split, is_stopped, tolerance,
+    ABOVE, BELOW, ERROR, GINI, SQUARED_ERROR, Problem, Region, Sample, Split, is_stopped, tolerance,
 )
 from fastml._kernels.growth.regions cimport ClassTally, Division, divide, summarise, tally_classes
 from fastml._kernels.growth.search cimport Search, find_split
@@ -118,7 +118,12 @@ cdef inline int add_leaf(
         node.payload.pair = Pair(problem.labels[samples[0].row], 0)
     else:
         node.payload.pair = Pair(piece.shares.size(), region.n_classes)
-        tally_classes(problem, region, tally)
+        if region.is_scalar:  # the two shares are known
+            tally.weights[BELOW], tally.weights[ABOVE] = region.pull[ABOVE], region.pull[BELOW]
+        else:
+            tally_classes(problem, region, tally)
+            for i in range(region.n_classes):
+                tally.weights[i] /= region.weight
         for i in range(region.n_classes):
             tally.new_stat[i] = -1
         i = 0
@@ -127,9 +132,7 @@ cdef inline int add_leaf(
             tally.new_stat[samples[i].stat] = samples[i].row
             i += 1
         for i in range(region.n_classes):
-            piece.shares.push_back(
-                Share(tally.weights[i] / region.weight, problem.labels[tally.new_stat[i]])
-            )
+            piece.shares.push_back(Share(tally.weights[i], problem.labels[tally.new_stat[i]]))
     if problem.outputs:
         _write_outputs(problem, region, node, piece)
     return _record(region, node, piece)

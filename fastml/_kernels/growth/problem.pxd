@@ -34,7 +34,7 @@ cdef struct Index:  # see `index`
     int bits  # of a bucket's number
     int32_t fewest_rows  # of a node that it serves
     uint64_t* codes  # [group of columns][row]: 16 bits for each column
-    int32_t* members  # [column][row]: the rows in order of their buckets, if those are coarse
+    int32_t* members  # [column][row]: the rows by bucket, in a group with coarse buckets
     int32_t* starts  # [column][bucket]: where its members begin
     int32_t* places  # where in its buffer each row's sample lies
 

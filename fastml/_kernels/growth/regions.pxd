@@ -198,7 +198,9 @@ cdef inline void summarise(
     else:
         _summarise_classes(problem, region, tally)
     region.n_stats += counts_rows(problem)
-    if is_indexed(problem, region) and region.depth < problem.max_depth:
+    if is_indexed(problem, region) and (
+        region.depth < problem.max_depth and region.count < problem.n_rows
+    ):
         _note_places(problem, region)
 
 
