@@ -146,6 +146,7 @@ def committee(name: str, **settings: Any) -> MakeModel:
 
 
 tree = estimator("fastml.tree:DecisionTreeClassifier")
+logistic = estimator("fastml.linear_model:LogisticRegression")
 letter = partial(codes, "letter")
 two_classes = partial(synthetic, 50_000, n_test=100_000)
 numbers = partial(friedman, 50_000, n_test=100_000)
@@ -164,8 +165,19 @@ MAIN = [
     *wrapper("voting-hard", committee("VotingClassifier"), two_classes),
     *wrapper("voting-soft", committee("VotingClassifier", voting="soft"), two_classes),
     *wrapper("voting-regressor", committee("VotingRegressor"), numbers),
+    *wrapper("stacking", committee("StackingClassifier"), two_classes),
+    *wrapper("stacking-regressor", committee("StackingRegressor"), numbers),
 ]
 EXTRA = [
+    *wrapper("one-vs-one-logistic", around("multiclass:OneVsOneClassifier", logistic), letter),
+    *wrapper("one-vs-rest-logistic", around("multiclass:OneVsRestClassifier", logistic), letter),
+    *wrapper("rescaled-logistic", around("imbalance:RescaledClassifier", logistic), two_classes),
+    *wrapper(
+        "rescaled-costs",
+        around("imbalance:RescaledClassifier", tree, costs=[[0, 1], [5, 0]]),
+        two_classes,
+    ),
+    *wrapper("voting-frame", committee("VotingClassifier"), partial(frame, "adult")),
     smote("1k-rows", partial(synthetic, 1000, dtype=np.float64), 0.1),
     smote("1m-rows-rare", partial(synthetic, 1_000_000, dtype=np.float64), 0.002),
     smote("float32", partial(synthetic, 100_000), 0.1),

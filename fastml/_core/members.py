@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 import numpy as np
 
 from fastml._core.estimator import Estimator, Traits, has_params
-from fastml._core.frames import open_vector
 from fastml._core.interop import (
     THREADED_CELLS,
     count_rows,
@@ -21,7 +20,7 @@ from fastml._core.parameters import Satisfies
 from fastml._core.schema import outline, require_cells
 from fastml._core.table import Table
 from fastml._core.targets import encode_labels, positions, read_targets
-from fastml._core.values import Array, factorize, quote
+from fastml._core.values import Array, Plain, factorize, quote
 from fastml._core.weights import Weights, read_weights
 
 _Item = TypeVar("_Item")
@@ -88,10 +87,8 @@ class Wrapper(Estimator):
                 return result
 
             if not (alike or any(map(runs_users_code, parts))):
-                return [job.map(run, [item])[0] for item in items]
-            # The tasks left over are too few to fill the threads, so each gets a larger share.
-            n_full = len(items) - len(items) % job.n_threads
-            return job.map(run, items[:n_full]) + job.map(run, items[n_full:])
+                return job.map(lambda every: list(map(run, every)), [items])[0]
+            return job.map_alike(run, items)
 
     def _check_classes(self, members: Sequence[Any]) -> None:
         """Refuse loaded state in which a member knows a class that the wrapper does not."""
@@ -127,7 +124,11 @@ def count_cells(X: Any) -> int:
 
 def predict_positions(member: Any, X: Any, classes: Array) -> Array:
     """Return where each label that a member predicts stands in `classes`."""
-    labels, codes, *_ = factorize(open_vector(member.predict(X)))
+    predicted = np.ravel(member.predict(X))
+    are_positions = predicted.dtype.kind in "iu" and classes.tolist() == list(range(len(classes)))
+    if are_positions and 0 <= predicted.min() <= predicted.max() < len(classes):
+        return predicted.astype(np.intp, copy=False)
+    labels, codes, *_ = factorize(Plain(predicted))
     return _places(labels, classes).take(codes)
 
 

@@ -6,7 +6,7 @@ the flag that the kernels poll.
 """
 
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar, copy_context
 from functools import partial
 from typing import Any, Self, TypeVar
@@ -139,6 +139,13 @@ class Job:
         if self.stop[0]:
             raise self._error or Cancelled()
         return results
+
+    def map_alike(
+        self, function: Callable[[_Item], _Result], items: Sequence[_Item]
+    ) -> list[_Result]:
+        """Do as `map` for equally long tasks. Those that are left over share all of the threads."""
+        n_full = len(items) - len(items) % self.n_threads
+        return self.map(function, items[:n_full]) + self.map(function, items[n_full:])
 
     def raise_if_stopped(self) -> None:
         """End a task whose kernel may have stopped early, before its output is used."""

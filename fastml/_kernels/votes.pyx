@@ -51,6 +51,16 @@ cdef inline void _add(
         confidence[row] += side * margin
 
 
+def add_votes(const Py_ssize_t[::1] votes, double weight, double[:, ::1] totals):
+    """Add `weight` to the total of the class that each row votes for, with a line a class."""
+    cdef Py_ssize_t row
+    if votes.shape[0] != totals.shape[1]:
+        raise ValueError(f"A member gives {votes.shape[0]} labels for {totals.shape[1]} rows.")
+    with nogil:
+        for row in range(votes.shape[0]):
+            totals[votes[row], row] += weight
+
+
 def first_best(const double[:, :] scores, const double[::1] divisors=None):
     """Return the first column with the greatest score in each row, after dividing the columns."""
     cdef Py_ssize_t n_rows = scores.shape[0], start = 0, size, column, row

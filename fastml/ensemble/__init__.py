@@ -3,6 +3,7 @@
 from fastml.ensemble._adaboost import AdaBoostClassifier, AdaBoostRegressor
 from fastml.ensemble._bagging import BaggingClassifier, BaggingRegressor
 from fastml.ensemble._forest import RandomForestClassifier, RandomForestRegressor
+from fastml.ensemble._stacking import StackingClassifier, StackingRegressor
 from fastml.ensemble._voting import VotingClassifier, VotingRegressor, majority_vote_error
 
 __all__ = [
@@ -12,6 +13,8 @@ __all__ = [
     "BaggingRegressor",
     "RandomForestClassifier",
     "RandomForestRegressor",
+    "StackingClassifier",
+    "StackingRegressor",
     "VotingClassifier",
     "VotingRegressor",
     "majority_vote_error",

@@ -12,7 +12,7 @@ from fastml._core.members import class_scores, predict_positions
 from fastml._core.parameters import ARRAY, Boolean, Choice
 from fastml._core.scores import Floats
 from fastml._core.values import Array
-from fastml._kernels.votes import first_best
+from fastml._kernels.votes import add_votes, first_best
 from fastml.ensemble._committee import Committee, Members
 
 
@@ -142,7 +142,10 @@ class VotingClassifier(Voting, Classifier):
         outputs = self._outputs(X)
         if self.voting == "soft":
             return self._labels(first_best(self._average(outputs)))
-        return self._labels(_plurality(outputs, self._member_weights(), len(self.classes_)))
+        totals = np.zeros((len(self.classes_), len(outputs[0])))
+        for votes, weight in zip(outputs, self._member_weights(), strict=True):
+            add_votes(votes, weight, totals)
+        return self._labels(first_best(totals.T))
 
     @available_if(lambda self: self.voting == "soft")
     def predict_proba(self, X: Any) -> Floats:
@@ -210,15 +213,6 @@ class VotingRegressor(Voting, Regressor):
 
     def _names_out(self, names: list[str]) -> list[str]:
         return self._output_names([1] * len(self.estimators_))
-
-
-def _plurality(votes: list[Array], weights: list[float], n_classes: int) -> Array:
-    """Return the class with the most weight behind it, of each row."""
-    totals = np.zeros((len(votes[0]), n_classes))
-    starts = np.arange(0, totals.size, n_classes)
-    for vote, weight in zip(votes, weights, strict=True):
-        np.add.at(totals.reshape(-1), starts + vote, weight)
-    return first_best(totals)
 
 
 def majority_vote_error(m: ArrayLike, r: ArrayLike) -> Any:

@@ -100,6 +100,8 @@ def _own_columns(X: Any) -> list[Any]:
         import narwhals.stable.v2 as narwhals
 
         return list(narwhals.from_native(X, eager_only=True).iter_columns())
+    if fields := getattr(getattr(X, "dtype", None), "names", None):
+        return [X[field].astype(object) for field in fields]
     cells = X.toarray() if is_sparse(X) else X
     is_numeric = isinstance(cells, np.ndarray) and cells.dtype.kind in "fiub"
     return list(np.asarray(cells, None if is_numeric else object).T)

@@ -144,10 +144,7 @@ class Splits(NamedTuple):
                 results[place] = task(split, item)
                 job.advance()
 
-            # The tasks left over are too few to fill the threads, so each gets a larger share.
-            n_full, n_left = divmod(n_tasks, job.n_threads)
-            job.map(run_next, range(n_full * job.n_threads))
-            job.map(run_next, range(n_left))
+            job.map_alike(run_next, range(n_tasks))
         next(work, None)  # Completes the count.
         return [results[start : start + len(items)] for start in range(0, n_tasks, len(items))]
 

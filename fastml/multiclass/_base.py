@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from fastml._core.composite import available_if
 from fastml._core.estimator import Classifier, clone, fitting
 from fastml._core.interop import count_rows, is_pairwise, take_params, take_rows
-from fastml._core.members import Wrapper, member_rule
+from fastml._core.members import Wrapper, count_cells, member_rule
 from fastml._core.memory import require_memory
 from fastml._core.parameters import N_JOBS
 from fastml._core.scores import Floats
@@ -22,9 +22,20 @@ from fastml._core.values import Array, quote
 from fastml._core.votes import Stakes, Tally
 
 # The margins that are held at once: more take memory, and fewer leave threads idle.
-BATCH_MARGINS = 2**21
+BATCH_MARGINS = 2**19
 _LEAST_BATCH = 8
 _BYTES_A_MEMBER = 1000
+# A quick member's prediction on fewer cells is mostly Python, and a slow one uses threads itself.
+_THREADED_QUERY_CELLS = 2**15
+
+Write = Callable[[Floats, Array], Any]
+
+# How each method's output becomes a margin, from the most telling method to the least.
+_MARGINS: dict[str, Write] = {
+    "decision_function": lambda line, values: np.copyto(line, values.ravel()),
+    "predict_proba": lambda line, chances: np.subtract(chances[:, 1], chances[:, 0], out=line),
+    "predict": lambda line, labels: np.subtract(2 * labels, 1, out=line),
+}
 
 
 def members_have(method: str) -> Callable[["Dichotomies"], bool]:
@@ -183,33 +194,27 @@ class Dichotomies(Wrapper, Classifier):
 
         return rows_of
 
-    def _margins(self, X: Any, members: range, method: str) -> Floats:
+    def _lines(self, X: Any, members: range, method: str, write: Write) -> Floats:
+        """Return a line for each of some members, which `write` fills from its output."""
+        lines = np.empty((len(members), count_rows(X)))
+
+        def ask(member: int) -> None:
+            kept = self.pairwise_indices_[member] if self.pairwise_indices_ else None
+            given = X if kept is None else _take_columns(X, kept)
+            output = getattr(self.estimators_[member], method)(given)
+            write(lines[member - members.start], np.asarray(output))
+
+        self._map(ask, members, X, alike=count_cells(X) >= _THREADED_QUERY_CELLS)
+        return lines
+
+    def _margins(self, X: Any, members: range) -> Floats:
         """Return how far some members lean to their positive side, with a line a member."""
-        margins = np.empty((len(members), count_rows(X)))
-
-        def lean(member: int) -> None:
-            margin = margins[member - members.start]
-            output = self._ask(member, X, method)
-            if method == "decision_function":
-                margin[:] = output
-            else:
-                np.subtract(output, 0.5, out=margin)
-                margin *= 2
-
-        self._map(lean, members, X, alike=True)
-        return margins
-
-    def _ask(self, member: int, X: Any, method: str) -> Array:
-        """Return one member's output for its positive side."""
-        kept = self.pairwise_indices_[member] if self.pairwise_indices_ else None
-        given = X if kept is None else _take_columns(X, kept)
-        output = np.asarray(getattr(self.estimators_[member], method)(given))
-        return output[:, -1] if output.ndim == 2 else output
+        method = self._margin_method
+        return self._lines(X, members, method, _MARGINS[method])
 
     @property
     def _margin_method(self) -> str:
-        methods = "decision_function", "predict_proba", "predict"
-        return next(method for method in methods if hasattr(self.estimators_[0], method))
+        return next(method for method in _MARGINS if hasattr(self.estimators_[0], method))
 
     def _tally(self, X: Any) -> Tally:
         """Count the members' votes, a batch at a time: they may far outnumber the classes."""
@@ -220,7 +225,7 @@ class Dichotomies(Wrapper, Classifier):
         for start in range(0, n_members, step):
             members = range(n_members)[start : start + step]
             stakes = self._stakes.between(start, members.stop)
-            tally.add(stakes, self._margins(X, members, self._margin_method))
+            tally.add(stakes, self._margins(X, members))
         return tally
 
     def _check_state(self) -> None:

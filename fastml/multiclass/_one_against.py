@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastml._core.composite import available_if
-from fastml._core.interop import count_rows, take_rows
+from fastml._core.interop import take_rows
 from fastml._core.parameters import VERBOSE
 from fastml._core.scores import Floats
 from fastml._core.table import Table
@@ -137,17 +137,10 @@ class OneVsRestClassifier(Dichotomies):
         return Stakes.of_code(code[:, 1:] if self.n_classes_ == 2 else code)
 
     def _all_margins(self, X: Any) -> Floats:
-        return self._margins(X, range(len(self.estimators_)), self._margin_method)
+        return self._margins(X, range(len(self.estimators_)))
 
     def _chances(self, X: Any) -> Floats:
         """Return the probability that each class's member gives it, with a line a class."""
-        chances = np.empty((self.n_classes_, count_rows(X)))
-        own = chances[-len(self.estimators_) :]
-
-        def ask(member: int) -> None:
-            own[member] = self._ask(member, X, "predict_proba")
-
-        self._map(ask, range(len(own)), X, alike=True)
-        if len(own) == 1:
-            chances[0] = 1 - chances[1]
-        return chances
+        members = range(len(self.estimators_))
+        own = self._lines(X, members, "predict_proba", lambda line, p: np.copyto(line, p[:, 1]))
+        return np.concatenate([1 - own, own]) if len(own) == 1 else own

@@ -109,7 +109,8 @@ class OutputCodeClassifier(Dichotomies):
         n_members = int(min(self.code_size * n_classes, n_splits))
         self._require_room(n_members, n_members * n_classes)
         rng = np.random.default_rng(draw_seeds(self.random_state, 1))
-        n_draws = min(_MOST_DRAWS, _MOST_COMPARISONS // (n_classes**2 * max(n_members, 1)))
+        affordable = _MOST_COMPARISONS // (n_classes**2 * max(n_members, 1))
+        n_draws = min(_MOST_DRAWS, n_classes, affordable)
         codes = [_draw_code(n_classes, n_members, ternary, rng) for _ in range(n_draws or 1)]
         self.code_book_ = max(codes, key=_least_opposition) if n_draws else codes[0]
 

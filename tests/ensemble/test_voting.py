@@ -6,6 +6,7 @@ from scipy.stats import binom
 from sklearn import compose, ensemble, linear_model, naive_bayes, pipeline, preprocessing, svm
 from sklearn.datasets import make_blobs
 
+from fastml import clone
 from fastml.ensemble import VotingClassifier, VotingRegressor, majority_vote_error
 from fastml.model_selection import GridSearchCV, GroupKFold
 from fastml.tree import DecisionTreeClassifier, DecisionTreeRegressor
@@ -56,6 +57,23 @@ def test_members_get_the_labels_so_class_weights_can_name_them():
     member = DecisionTreeClassifier(max_depth=2, class_weight={"a": 50})
     found = VotingClassifier([("tree", member)]).fit(X, Y).predict(X)
     assert_array_equal(found, member.fit(X, Y).predict(X))
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [CODES, CODES + 7, CODES > 1, pd.cut(X[:, 0], 3), pd.Series(CODES / 2, dtype="category")],
+    ids=["positions", "integers", "booleans", "intervals", "fractions"],
+)
+def test_votes_are_counted_for_any_kind_of_label(labels):
+    found = VotingClassifier([("tree", TREE)]).fit(X, labels).predict(X)
+    assert_array_equal(found, clone(TREE).fit(X, labels).predict(X), strict=True)
+
+
+def test_a_member_that_invents_a_label_is_refused():
+    model = VotingClassifier([("tree", TREE)]).fit(X, CODES)
+    model.estimators_[0].fit(X, CODES + 1)
+    with pytest.raises(ValueError, match="A member predicts 4"):
+        model.predict(X)
 
 
 def test_weights_can_change_after_fit():

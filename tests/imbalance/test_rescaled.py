@@ -23,6 +23,12 @@ def test_rescaling_gives_the_probabilities_of_even_priors(weights):
     assert_array_equal(model.predict(X), even.predict(X))
 
 
+def test_the_prediction_is_the_most_probable_class_after_rescaling():
+    model = RescaledClassifier(DecisionTreeClassifier(max_depth=2)).fit(X, Y)
+    assert_array_equal(model.predict(X), model.predict_proba(X).argmax(axis=1))
+    assert (model.predict(X) != model.estimator_.predict(X)).any()
+
+
 def test_a_class_of_no_weight_has_no_chance():
     chances = RescaledClassifier(DecisionTreeClassifier()).fit(X, Y, Y != 1).predict_proba(X)
     assert not chances[:, 1].any()

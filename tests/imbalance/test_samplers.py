@@ -196,6 +196,12 @@ def test_a_category_is_the_commonest_among_the_neighbours(convert):
     assert sparse.csr_array(found).toarray()[24:, 1].tolist() == [5, 5, 5, 5, 9, 9, 9, 9]
 
 
+def test_records_give_the_rows_of_their_frame():
+    frame = FRAME[["size", "grade"]]
+    found, _ = SMOTE(random_state=0).fit_resample(frame.to_records(index=False), Y)
+    assert_array_equal(found, SMOTE(random_state=0).fit_resample(frame, Y)[0])
+
+
 def test_the_same_rows_at_any_thread_count_and_in_any_units():
     rng = np.random.default_rng(0)
     table, y = rng.normal(size=(40_000, 8)), rng.random(40_000) < 0.05

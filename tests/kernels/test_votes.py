@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.utils.multiclass import _ovr_decision_function
 
 from fastml._core.votes import Stakes, Tally, pairwise_votes
-from fastml._kernels.votes import as_shares, first_best
+from fastml._kernels.votes import add_votes, as_shares, first_best
 
 
 @pytest.mark.parametrize("n_rows", [1, 7, 512, 513, 1100])
@@ -47,3 +47,11 @@ def test_winners_and_shares_are_numpys(n_rows, order, divisors):
 def test_divisors_must_match_the_columns(kernel):
     with pytest.raises(ValueError, match="3 columns for 2 classes"):
         kernel(np.ones((4, 3)), np.ones(2))
+
+
+def test_votes_add_their_weight_to_one_class_a_row():
+    totals = np.ones((3, 4))
+    add_votes(np.array([2, 0, 0, 1]), 0.5, totals)
+    assert_array_equal(totals, 1 + np.eye(3)[:, [2, 0, 0, 1]] / 2)
+    with pytest.raises(ValueError, match="1 labels for 4 rows"):
+        add_votes(np.array([2]), 0.5, totals)
