@@ -36,14 +36,16 @@ class Editor:
         if isinstance(self.X, Table) and (unseen := self._unseen.get(index)) is not None:
             self.X.unseen[index] = Coded(unseen.values, unseen.codes[rows])
 
-    def fill(self, index: int, number: float) -> None:
-        """Give a column one number in every row."""
+    def fill(self, index: int, numbers: float | Array) -> None:
+        """Give a column one number in every row, or a number for each."""
+        values = np.full(len(self._columns[index]), numbers, float)
         if self._frame is None:
-            self._set(index, np.full(len(self._columns[index]), number, float))
+            self._set(index, values)
         else:
             import narwhals.stable.v2 as narwhals
 
-            self._set_series(narwhals.lit(float(number)).alias(self._columns[index].name))
+            name, backend = self._columns[index].name, self._frame.implementation
+            self._set_series(narwhals.new_series(name, values, backend=backend))
 
     def _set_series(self, series: Any) -> None:
         self._frame = self._frame.with_columns(series)

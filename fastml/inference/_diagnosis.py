@@ -20,7 +20,7 @@ from fastml.linear_model._factor import factorize
 from fastml.linear_model._summary import Report
 from fastml.linear_model._triangles import lapack, solve
 
-_OUTLYING = 3
+OUTLYING = 3
 _TIMES_MEAN_LEVERAGE = 3
 _SIGNIFICANT = 0.05
 # A row this close to leverage 1 has a residual that is only rounding.
@@ -71,7 +71,7 @@ class Diagnosis(Report):
 
     @property
     def outliers(self) -> Array:
-        return _above(np.abs(self.studentized), _OUTLYING)
+        return _above(np.abs(self.studentized), OUTLYING)
 
     @property
     def high_leverage(self) -> Array:
@@ -200,9 +200,9 @@ def _row_findings(found: Diagnosis, fit: Fit) -> list[str]:
 
     findings, n = [], fit.model.rows_.n
     if len(rows := found.outliers):
-        by_chance = 2 * n * stdtr(n * (1 - found.mean_leverage) - 1, -_OUTLYING)
+        by_chance = 2 * n * stdtr(n * (1 - found.mean_leverage) - 1, -OUTLYING)
         findings.append(
-            f"Outliers: the studentized residual is beyond {_OUTLYING} in {_name_rows(rows)}. "
+            f"Outliers: the studentized residual is beyond {OUTLYING} in {_name_rows(rows)}. "
             f"Normal errors would give {by_chance:,.1f} such rows."
         )
     if len(rows := found.high_leverage):

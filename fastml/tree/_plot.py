@@ -82,13 +82,13 @@ def plot_tree(
     ax.set(xlim=(0, width), ylim=(height - step / 2, -step / 2))
     ax.set_axis_off()
     fitting = min(ax.bbox.width / width, ax.bbox.height / height) * 72 / ax.figure.dpi
-    style = PLAIN | {"ha": "center", "va": "center", "in_layout": False}
+    style: dict[str, Any] = PLAIN | {"ha": "center", "va": "center", "in_layout": False}
     style["size"] = fontsize or np.clip(fitting, 1, 14)
     for stop in stops:
         here = np.array([x[stop.node], stop.depth * step])
         if stop.depth:
             above = np.array([x[stop.parent], here[1] - step])
-            bend = (above[1] + here[1]) / 2 - _BELOW / 4
+            bend = (above[1] + here[1]) / 2 - _BELOW / 5
             elbow = [above[0], above[0], here[0], here[0]], [above[1], bend, bend, here[1]]
             ax.plot(*elbow, color="0.45", linewidth=0.8)
         if rows := answers.get(stop.node):
@@ -114,7 +114,10 @@ def _depth_to_draw(model: DecisionTree, max_depth: int | None) -> int:
 
 
 def _wrapped(rows: list[str]) -> list[str]:
-    return [line for row in rows for line in textwrap.wrap(row, _WRAPPED_AT, max_lines=6)]
+    """Break rows into lines. A very long one keeps its end, where a split has its threshold."""
+    wrapped = [textwrap.wrap(row, _WRAPPED_AT) for row in rows]
+    cut = [lines if len(lines) <= 7 else [*lines[:4], "…", *lines[-2:]] for lines in wrapped]
+    return [line for lines in cut for line in lines]
 
 
 def _answers(stop: Stop) -> dict[int, str]:
