@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from fastml._core.blocks import map_blocks
 from fastml._core.column import Column
 from fastml._core.errors import warn
 from fastml._core.estimator import fitting
@@ -16,6 +17,9 @@ from fastml._core.table import Table
 from fastml._core.transformer import TableTransformer
 from fastml._core.values import Array
 from fastml._core.weights import Weights, read_weights
+
+# Few enough cells to stay in the cache between their copying and their check.
+_BLOCK_CELLS = 2**17
 
 
 class Selector(TableTransformer):
@@ -71,11 +75,15 @@ class Selector(TableTransformer):
         return self._fit_table(table, y, sample_weight)._transform(X, encoded, table)
 
     def _apply(self, table: Table, dtype: DTypeLike) -> tuple[Any, dict[int, Column]]:
-        table.require_finite(allow_missing=False)
-        if not self.support_.any():
+        places, data = np.flatnonzero(self.support_), table.data
+        if not len(places):
+            table.require_finite(allow_missing=False)
             warn(f"No features were selected: {type(self).__name__} found none that helps.")
             return np.empty((table.n_rows, 0), dtype), {}
-        chosen = select_columns(table, np.flatnonzero(self.support_).tolist())
+        chosen = select_columns(table, places.tolist())
+        if isinstance(data, np.ndarray) and data.flags.c_contiguous:
+            return _gather(table, places, dtype), chosen.schema.special
+        table.require_finite(allow_missing=False)
         return rescale(chosen, dtype), chosen.schema.special
 
     def _names_out(self, names: list[str]) -> list[str]:
@@ -90,3 +98,17 @@ class Selector(TableTransformer):
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
         return tags
+
+
+def _gather(table: Table, places: Array, dtype: DTypeLike) -> Array:
+    """Copy some columns of a row-major table, checking each block while it is in the cache."""
+    kept = np.empty((table.n_rows, len(places)), dtype)
+
+    def copy(rows: slice) -> bool:
+        block = table.data[rows]
+        kept[rows] = block.take(places, axis=1)
+        return bool(np.isfinite(block).all())
+
+    if not all(map_blocks(copy, table.n_rows, table.n_cells, "Selecting", None, _BLOCK_CELLS)):
+        table.require_finite(allow_missing=False)
+    return kept

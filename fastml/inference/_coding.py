@@ -268,7 +268,7 @@ class Coding:
         if factor in piece.reduced and self.formula.factors[factor].sums_to_zero:
             contrast, average = contrast - (codes == len(shares) - 1), average - shares[-1]
         unseen = self.starts[factor] in values.unseen
-        return np.where(np.isnan(codes), average, contrast) if unseen else contrast
+        return np.asarray(np.where(np.isnan(codes), average, contrast) if unseen else contrast)
 
 
 def _absorb(pieces: list[dict[int, bool]], new: dict[int, bool]) -> None:

@@ -110,6 +110,4 @@ def inflation(factor: Factor, owners: Array, n_terms: int) -> Floats:
         model = Submodel(root, noise, owners, n_terms)
         model.add(terms)
         is_free = (model.losses(terms).ranks == widths) & (widths > 0)
-        return np.array(
-            [model.inflation(term) if is_free[term] else np.inf for term in range(n_terms)]
-        )
+        return np.where(is_free, model.inflation(), np.inf)

@@ -261,7 +261,7 @@ class _Translator:
         if name in self._context:
             return np.asarray(self._context[name]).tolist()
         if isinstance(node, ast.Name | ast.Attribute):
-            self._variable(name)
+            self._variable(name)  # most likely a misspelt column
         try:
             return ast.literal_eval(node)
         except ValueError:

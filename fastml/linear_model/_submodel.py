@@ -114,12 +114,15 @@ class Submodel:
             changes.ranks[place] -= regained.rank
         return changes
 
-    def inflation(self, term: int) -> float:
-        """Return the factor by which the other members inflate the term's generalised variance."""
-        own = self._owners[self._basis] == term
-        columns, inverse = self.matrix[: self.rank, self._basis[own]], self._inverse[own]
-        volumes = (np.linalg.slogdet(part.T @ part)[1] for part in (columns, inverse.T))
-        return float(np.exp(sum(volumes)))
+    def inflation(self) -> Floats:
+        """Return the factor by which the other members inflate each one's generalised variance."""
+        owners, factors = self._owners[self._basis], np.ones(len(self.members))
+        factors[owners] = lengths(self._inverse.T) ** 2
+        for term in np.flatnonzero(np.bincount(owners) > 1):
+            own = owners == term
+            parts = self.matrix[: self.rank, self._basis[own]], self._inverse[own].T
+            factors[term] = np.exp(sum(np.linalg.slogdet(part.T @ part)[1] for part in parts))
+        return factors
 
     def _aliased(self) -> Array:
         is_left_out = self.members[self._owners]

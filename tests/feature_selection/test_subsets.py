@@ -213,6 +213,12 @@ def test_a_search_that_runs_out_warns_and_keeps_its_best():
     assert selector.support_.sum() == 8
 
 
+@every_selector
+def test_a_factor_that_repeats_another_is_no_better_than_it(make):
+    X, y = study(6, n=400)
+    assert chosen(make().fit(X.assign(again=X.town.str.upper()), y)) == chosen(make().fit(X, y))
+
+
 def test_the_size_can_be_chosen_by_cross_validation():
     X, y = study(5, n=600)
     model = make_pipeline(BestSubsetSelector(), LinearRegression())
