@@ -19,6 +19,7 @@ cdef enum:
     BATCH = 128  # walks; they and their rows fit the L1 cache
     ABREAST = 8  # walks that step together, with their nodes in registers
     STEPS = 6  # between squeezes; a finished walk marks time on its leaf
+    DEEP = 3  # levels; shallower trees are walked sooner a level at a time
 
 cdef struct Batch:
     # For each unfinished walk.

@@ -12,7 +12,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libcpp.vector cimport vector
 
 from fastml._kernels.abreast cimport (
-    ABREAST, BATCH, STEPS, Batch, depth_up_to, real, walk_batch, walk_shallow,
+    ABREAST, BATCH, DEEP, Batch, depth_up_to, real, walk_batch, walk_shallow,
 )
 from fastml._kernels.cells cimport (
     Cells, Column, borrow_table, column_of, index_at, read_values, value_at,
@@ -65,7 +65,7 @@ cdef class Walker:
     cdef vector[Category] subsets, reordered
     cdef list arrays, route_arrays
     cdef int64_t n_columns, n_classes
-    cdef int depth  # of the deepest tree, or STEPS if that is less
+    cdef int depth  # of the deepest tree, or DEEP if that is less
     cdef bint always_routes  # otherwise only blocks with gaps need the routes
 
     def __cinit__(
@@ -87,8 +87,8 @@ cdef class Walker:
             if len(levels):
                 tree.level_ranks = &levels[0]
             self.trees.push_back(tree)
-            if self.depth < STEPS:
-                self.depth = STEPS if routes else max(self.depth, depth_up_to(tree.nodes, STEPS))
+            if self.depth < DEEP:
+                self.depth = DEEP if routes else max(self.depth, depth_up_to(tree.nodes, DEEP))
         self.route_arrays = routes
         for j in range(len(routes)):
             self.routes.push_back(borrow_routes(self.trees[j].nodes, routes[j]))
@@ -312,7 +312,7 @@ cdef void _descend_batch(
     cdef const real* values[BATCH + ABREAST]
     cdef Batch batch
     _rank_levels(walker, rows, block, first_tree, first_row, end_row)
-    if walker.depth < STEPS and not block.voters:
+    if walker.depth < DEEP and not block.voters:
         for tree in range(first_tree, end_tree):
             walk_shallow[real](
                 trees[tree].nodes, walker.depth, rows + first_row * n_columns, n_columns,
@@ -361,7 +361,7 @@ cdef int _descend_block(
     cdef int64_t n_trees = walker.trees.size(), n_rows = block.n_rows, tree = 0, part, line
     cdef int64_t together = max(1, BATCH // n_rows) if walker.reordered.empty() else 1
     cdef const Tree* first
-    if walker.depth < STEPS:  # the trees are small, so it is the rows that should stay in cache
+    if walker.depth < DEEP:  # the trees are small, so it is the rows that should stay in cache
         for part in range((n_rows + BATCH - 1) // BATCH):
             tree = 0
             while tree < n_trees and not atomic_load(stop, RELAXED):
