@@ -17,7 +17,7 @@ from fastml._core.values import Array
 from fastml._core.weights import read_weights
 from fastml.linear_model._factor import Factor, factorize
 from fastml.linear_model._solvers import Problem, Solution, Wide, iterate, measure, solve_factor
-from fastml.linear_model._triangles import SECONDS_A_PRODUCT
+from fastml.linear_model._triangles import SECONDS_A_PRODUCT, lapack
 from fastml.metrics import r2_score
 from fastml.metrics._inputs import as_matrix
 
@@ -26,7 +26,7 @@ LARGEST_SIDE = {"sparse": 6_000, "dense": 20_000}
 # The loosest tolerance at which iteration still stands in for an exact solver.
 _LOOSEST_TOL = 1e-8
 _MOST_STEPS = 10_000
-# Ridge iterates first where a factorisation would take as long as this many steps.
+# Ridge iterates first where it can afford this many steps.
 _WORTHWHILE_STEPS = 60
 _SECONDS_A_STEP, _SECONDS_A_STEP_CELL = 1e-4, 3e-9
 
@@ -161,7 +161,9 @@ def fit_problem(
     budget = _MOST_STEPS if max_iter in (None, -1) else int(max_iter or 0)
     if not must_iterate:
         may_iterate = design.is_sparse and alphas.all() and not positive
-        budget = min(budget, _steps_to_match(design.table, side) // len(alphas)) * bool(may_iterate)
+        budget = min(budget, _affordable_steps(design.table, side) // len(alphas)) * bool(
+            may_iterate
+        )
     if must_iterate or budget >= _WORTHWHILE_STEPS:
         measured = measure(problem)
         tol = min(tol, _LOOSEST_TOL)
@@ -178,8 +180,9 @@ def fit_problem(
         measured = measure(problem)
         return Fit(Wide(problem, measured).solve(alphas), measured)
     least = alphas.min()
-    factor = factorize(problem.with_targets(), problem.weights, least)
-    return Fit(solve_penalised(factor, p, alphas - least, problem.centred, positive), factor)
+    with lapack():  # Once for all of the steps, which counts on small tables.
+        factor = factorize(problem.with_targets(), problem.weights, least)
+        return Fit(solve_penalised(factor, p, alphas - least, problem.centred, positive), factor)
 
 
 def solve_penalised(
@@ -197,9 +200,9 @@ def _is_2d(y: Any) -> bool:
     return len(y.shape if hasattr(y, "shape") else np.asarray(y, object).shape) == 2
 
 
-def _steps_to_match(table: Table, side: int) -> int:
-    """Return how many steps of iteration take as long as a factorisation."""
-    direct = side**2 * (side / 6 + 400) * SECONDS_A_PRODUCT
+def _affordable_steps(table: Table, side: int) -> int:
+    """Return how many steps of iteration take half as long as a factorisation."""
+    direct = side**2 * (side / 6 + 400) * SECONDS_A_PRODUCT / 2
     return int(direct / (_SECONDS_A_STEP + table.n_cells * _SECONDS_A_STEP_CELL))
 
 

@@ -166,9 +166,11 @@ class _Cholesky:
         """Test all skipped columns at once, as one sum with factors that no table would cancel."""
         noise, mix = self.factor.noise(True), np.zeros((self.design.n_columns, 1))
         mix[self.aliased, 0] = (2 + np.sin(self.aliased + 1)) / noise[self.aliased]
-        coef, residuals = self._project(mix, 2 * (self.condition > WELL_CONDITIONED))
-        bound = noise @ mix + noise[: self.p] @ np.abs(coef)
-        return bool(lengths(residuals) <= bound)
+        for n_refinements in (0, 2):
+            coef, residuals = self._project(mix, n_refinements)
+            if lengths(residuals) <= noise @ mix + noise[: self.p] @ np.abs(coef):
+                return True
+        return False
 
     def _project(self, mix: Floats, n_refinements: int) -> tuple[Floats, Floats]:
         """Fit the sums X @ mix. Return the coefficients, and the residuals times root weights."""

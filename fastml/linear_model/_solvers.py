@@ -16,9 +16,13 @@ from fastml._core.scores import Floats
 from fastml._core.threads import Job
 from fastml._core.values import Array
 from fastml.linear_model._factor import WELL_CONDITIONED, Factor
-from fastml.linear_model._triangles import cholesky, condition, lapack, solve
+from fastml.linear_model._triangles import SECONDS_A_PRODUCT, cholesky, condition, lapack, solve
 
 _EPSILON = np.finfo(np.float64).eps
+# Wider strips of columns multiply nearer to BLAS's peak; narrower ones stay in the cache.
+_LEAST_STRIP = 256
+# More running sums share out more evenly; each takes n x n numbers.
+_SUMS, _MOST_ROWS_BY_STRIPS = 4, 1_000
 
 
 class Problem(NamedTuple):
@@ -82,15 +86,13 @@ class Wide:
         self.targets = (targets[self.rows] - self.origin[p:] - offset[p:]) * scales[:, None]
         # Centring leaves every column at right angles to this unit vector.
         self.null = centred * scales / np.sqrt(measured.weight)
-        self.dense: Floats | None = None
         require_memory(24 * n * n, f"The products of {n:,} rows")
         with lapack():
             if design.table.is_sparse:
                 self.products = self._sparse_products(design.table.data[self.rows])
             else:
-                require_memory(8 * n * p, f"A table of {p:,} columns with indicators")
-                self.dense = design.rows(self.rows, self.origin[:p], scales)
-                self.products = gram(self.dense.T, design.n_jobs)
+                self.products = self._dense_products(design.indicators.matrix(design.table))
+            self.products *= np.outer(scales, scales)
             # Centre exactly, then lift the null direction clear of zero: no answer depends on it.
             pull = self.products @ self.null
             pull -= self.null * (self.null @ pull + self.products.diagonal().mean()) / 2
@@ -129,12 +131,14 @@ class Wide:
     @cached_property
     def _singular(self) -> tuple[Floats, Floats, Floats | None]:
         """U, the squared singular values with rounding set to 0, and SV' if the rows are dense."""
-        n = len(self.rows)
-        if self.dense is None:
+        design, n = self.problem.design, len(self.rows)
+        if design.table.is_sparse:
             lift = self.null @ self.products @ self.null
             squares, left = np.linalg.eigh(self.products - lift * np.outer(self.null, self.null))
             return left, np.where(squares > 4 * n * _EPSILON * squares[-1], squares, 0), None
-        centred = self.dense - np.outer(self.null, self.null @ self.dense)
+        require_memory(32 * n * design.n_columns, f"The decomposition of {n:,} wide rows")
+        centred = design.rows(self.rows, self.origin[: design.n_columns], self.scales)
+        centred -= np.outer(self.null, self.null @ centred)
         left, values, right = np.linalg.svd(centred, full_matrices=False)
         values[values <= max(centred.shape) * _EPSILON * values[0]] = 0
         return left, values**2, right * values[:, None]
@@ -145,13 +149,28 @@ class Wide:
         filled = np.bincount(matrix.indices, minlength=matrix.shape[1]) > matrix.shape[0] / 2
         rest = matrix[:, ~filled] if filled.any() else matrix
         dense = matrix[:, filled].toarray() - self.origin[: matrix.shape[1]][filled]
-        products = (rest @ rest.T).toarray() + dense @ dense.T
-        return np.asarray(products * self.scales * self.scales[:, None])
+        return np.asarray((rest @ rest.T).toarray() + dense @ dense.T)
+
+    def _dense_products(self, matrix: Array) -> Floats:
+        """Centre and multiply a strip of columns at a time."""
+        n, p, n_jobs = len(self.rows), matrix.shape[1], self.problem.design.n_jobs
+        rows, width = slice(None) if n == len(matrix) else self.rows, max(n, _LEAST_STRIP)
+        # `gram` shares out a large product itself. A small one is shared out by strips.
+        n_sums = _SUMS if n <= _MOST_ROWS_BY_STRIPS else 1
+
+        def add_up(first: int) -> Floats:
+            total = np.zeros((n, n))
+            for start in range(first * width, p, n_sums * width):
+                job.raise_if_stopped()
+                strip = slice(start, min(start + width, p))
+                total += gram((matrix[rows, strip] - self.origin[strip]).T, n_jobs)
+            return total
+
+        with Job(n_jobs, cost=n * n * p / 2 * SECONDS_A_PRODUCT, label="Multiplying") as job:
+            return np.asarray(sum(job.map(add_up, range(n_sums))))
 
     def _from_dual(self, dual: Floats) -> Floats:
         dual = dual - np.outer(self.null, self.null @ dual)
-        if self.dense is not None:
-            return self.dense.T @ dual
         design = self.problem.design
         values = np.zeros((design.n_rows, dual.shape[1]))
         values[self.rows] = dual * self.scales[:, None]

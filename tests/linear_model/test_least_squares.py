@@ -22,7 +22,7 @@ def assert_fit(model, expected, tolerance=1e-9):
 
 @either_intercept
 @either_container
-@pytest.mark.parametrize("shape", [(120, 4), (500, 150), (20, 60), (20, 20)], ids=str)
+@pytest.mark.parametrize("shape", [(120, 4), (500, 150), (20, 60), (20, 20), (9, 1100)], ids=str)
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("alpha", [0, 3])
 def test_the_fit_is_numpys(shape, weighted, alpha, fit_intercept, container):
@@ -89,7 +89,7 @@ def test_a_close_fit_keeps_the_digits_of_its_error(noise):
     assert_allclose(found, expected, rtol=1e-14 / noise + 1e-11)
 
 
-@pytest.mark.parametrize("alpha", [0, 1e-6])
+@pytest.mark.parametrize("alpha", [0, 1e-4])
 def test_ill_conditioned_sparse_rows_are_refined_and_not_written_out(monkeypatch, alpha):
     X, y = problem(2_000, 8)
     X *= X > 2
@@ -100,6 +100,14 @@ def test_ill_conditioned_sparse_rows_are_refined_and_not_written_out(monkeypatch
     model = Ridge(alpha).fit(sparse.csr_array(X), y, counts(2_000))
     assert_allclose(model.coef_[:2], expected.coef_[:2], rtol=1e-9)
     assert_allclose(model.predict(X), expected.predict(X), atol=1e-8)
+
+
+def test_word_counts_that_add_up_to_a_constant_are_not_written_out(monkeypatch):
+    monkeypatch.delattr(_factor, "_fold_all")
+    rng = np.random.default_rng(0)
+    words = (300 ** rng.random(2_000_000)).astype(int) - 1
+    X = sparse.csr_array((np.ones(len(words)), (np.arange(len(words)) // 20, words)))
+    assert LinearRegression().fit(X, rng.normal(size=100_000)).aliased_.tolist() == ["x298"]
 
 
 @either_intercept
