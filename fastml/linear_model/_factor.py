@@ -26,6 +26,8 @@ from fastml.linear_model._triangles import (
 )
 
 _EPSILON = np.finfo(np.float64).eps
+# The rounding of a smaller column has a square that float64 cannot hold.
+_LEAST_SIZE = 1e-125
 # Up to this scaled condition number, Cholesky's coefficients keep ten digits of the largest.
 WELL_CONDITIONED = 1e3
 # Where QR costs next to nothing, it takes over much sooner, for the sake of the smallest.
@@ -114,6 +116,11 @@ def factorize(design: Design, weights: Floats | None = None, penalty: float = 0.
     p, q = len(design.indicators.sources), design.n_columns
     weight, origin, offset, products, _ = moments(design, weights)
     products.flat[: p * (q + 1) : q + 1] += penalty
+    sizes = np.sqrt(products.diagonal()) + np.abs(origin) + np.abs(offset)
+    if sizes.min(where=sizes > 0, initial=1) < _LEAST_SIZE:
+        raise ValueError(
+            "X or y holds numbers so small that their products underflow float64. Scale them up."
+        )
     with lapack():
         unit_root, scales = cholesky(products, design.n_jobs)
         factor = Factor(float(weight), origin, offset, unit_root)

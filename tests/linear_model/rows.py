@@ -22,7 +22,8 @@ def shortest_fit(X, y, weights=None, alpha=0, fit_intercept=True):
     """Return the coefficients of least norm, and the intercept."""
     weights = np.ones(len(X)) if weights is None else weights
     x_mean, y_mean = (np.average(v, 0, weights) * fit_intercept for v in (X, y))
-    scales, p = np.sqrt(weights), X.shape[1]
-    rows = np.vstack([(X - x_mean) * scales[:, None], np.sqrt(alpha) * np.eye(p)])
-    coef = np.linalg.lstsq(rows, np.r_[(y - y_mean) * scales, np.zeros(p)], rcond=1e-12)[0]
+    scales = np.sqrt(weights)
+    left, values, right = np.linalg.svd((X - x_mean) * scales[:, None], full_matrices=False)
+    values[values < 1e-10] = np.inf
+    coef = right.T @ (left.T @ ((y - y_mean) * scales) / (values + alpha / values))
     return coef, y_mean - x_mean @ coef

@@ -81,6 +81,13 @@ def test_a_column_that_is_nearly_aliased_is_kept(gap):
     assert_allclose(model.coef_[1] * gap, expected.coef_[1], rtol=1e-14 / gap + 1e-10)
 
 
+def test_numbers_whose_squares_vanish_are_refused():
+    X, y = problem()
+    for arguments in [(X * 1e-170, y), (X, y * 1e-170)]:
+        with pytest.raises(ValueError, match="underflow"):
+            LinearRegression().fit(*arguments)
+
+
 @pytest.mark.parametrize("noise", [1e-1, 1e-4, 1e-9])
 def test_a_close_fit_keeps_the_digits_of_its_error(noise):
     X, y = problem()
@@ -91,10 +98,11 @@ def test_a_close_fit_keeps_the_digits_of_its_error(noise):
 
 @pytest.mark.parametrize("alpha", [0, 1e-4])
 def test_ill_conditioned_sparse_rows_are_refined_and_not_written_out(monkeypatch, alpha):
-    X, y = problem(2_000, 8)
-    X *= X > 2
+    X, y = problem(2_000, 60)
+    X *= X > 4
     X[:, 1], X[:, 5] = X[:, 0] + 1e-4 * X[:, 1], X[:, 2] + X[:, 3]
     expected = Ridge(alpha).fit(X, y, counts(2_000))
+    monkeypatch.setattr(_factor, "_QUICK_QR_SECONDS", 0)
     monkeypatch.setattr(_factor, "_LONGEST_SPARSE_QR_SECONDS", 0)
     monkeypatch.delattr(_factor, "_fold_all")
     model = Ridge(alpha).fit(sparse.csr_array(X), y, counts(2_000))
@@ -114,7 +122,7 @@ def test_word_counts_that_add_up_to_a_constant_are_not_written_out(monkeypatch):
 @pytest.mark.parametrize("shape", [(300, 40), (40, 300)], ids=str)
 @pytest.mark.parametrize("alpha", [0, 3])
 def test_a_table_too_large_to_factorise_is_iterated(monkeypatch, shape, alpha, fit_intercept):
-    monkeypatch.setitem(_base.LARGEST_SIDE, "sparse", 10)
+    monkeypatch.setattr(_base, "LARGEST_SIDE", {"sparse": 10, "dense": 10})
     X, y = problem(*shape)
     X, weights = X * (X > 2), fractions(len(y))
     model = Ridge(alpha, fit_intercept=fit_intercept).fit(sparse.csr_array(X), y, weights)
