@@ -16,6 +16,8 @@ from fastml._files.names import look_up, name_of
 
 Parts = tuple[str, Any]
 
+_LONGEST_RANGE = 10**6
+
 _BY_TYPE: dict[type, Callable[[Any], Parts]] = {
     float: lambda number: ("float", str(number)),
     bytes: lambda text: ("bytes", text.hex()),
@@ -24,7 +26,7 @@ _BY_TYPE: dict[type, Callable[[Any], Parts]] = {
     frozenset: lambda items: ("frozenset", sorted(items, key=repr)),
     dict: lambda items: ("dict", [list(items), list(items.values())]),
     MappingProxyType: lambda items: ("dict", [list(items), list(items.values())]),
-    range: lambda span: ("range", [span.start, span.stop, span.step]),
+    range: lambda span: ("range", [_short(span).start, span.stop, span.step]),
     slice: lambda span: ("slice", [span.start, span.stop, span.step]),
     Decimal: lambda number: ("decimal", str(number)),
     date: lambda day: ("date", day.isoformat()),
@@ -81,6 +83,13 @@ def _member(module: str, name: str) -> Any:
     return look_up(name)
 
 
+def _short(span: range) -> range:
+    """Refuse a range that would fill the memory if it were taken for an array."""
+    if span[_LONGEST_RANGE:]:
+        raise ValueError(f"{span} has more than {_LONGEST_RANGE:,} values. Use an array.")
+    return span
+
+
 def _dict(keys: list[Any], contents: list[Any]) -> dict[Any, Any]:
     return dict(zip(_listed(keys), _listed(contents), strict=True))
 
@@ -96,7 +105,6 @@ def _masked(data: Array, mask: Array) -> Array:
 
 
 def _listed(items: Any) -> list[Any]:
-    """Refuse a range in place of a list: it could declare any length."""
     if type(items) is not list:
         raise ValueError(f"A list is given as {type(items).__name__}.")
     return items
@@ -143,7 +151,7 @@ _BY_TAG: dict[str, tuple[type, Callable[[Any], Any]]] = {
     "set": (list, set),
     "frozenset": (list, frozenset),
     "dict": (list, lambda fields: _dict(*fields)),
-    "range": (list, lambda fields: range(*fields)),
+    "range": (list, lambda fields: _short(range(*fields))),
     "slice": (list, lambda fields: slice(*fields)),
     "decimal": (str, Decimal),
     "date": (str, date.fromisoformat),

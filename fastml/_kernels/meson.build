@@ -27,6 +27,7 @@ kernels = [
   'screen',
   'smo',
   'softmax',
+  'soundness',
   'spread',
   'subtrees',
   'tally',

@@ -207,7 +207,8 @@ class TreeModel(Estimator):
     def _check_trees(self) -> None:
         trees = self._trees()
         if not trees or any(
-            tree.class_count != self._class_count
+            type(tree) is not Tree
+            or tree.class_count != self._class_count
             or (tree.schema is not self.schema_ and tree.schema != self.schema_)
             for tree in trees
         ):

@@ -96,7 +96,7 @@ class Tree:
 
     def __getstate__(self) -> dict[str, Any]:
         state = {name: getattr(self, name) for name in ("schema", "class_count", *_ARRAYS)}
-        return state | self.extras() | {field: self.nodes[field].copy() for field in _NODE_FIELDS}
+        return state | self.extras() | {field: self.nodes[field] for field in _NODE_FIELDS}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.schema, self.class_count = state["schema"], state["class_count"]
