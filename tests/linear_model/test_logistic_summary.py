@@ -245,6 +245,13 @@ def test_firths_fit_maximises_the_penalised_likelihood(n_classes):
     assert_allclose(fit(X, y, firth=True).summary().coef, expected, atol=1e-4)
 
 
+def test_firths_fit_converges_on_nearly_parallel_columns():
+    X, y = problem(40, 20)
+    scales = np.logspace(-4, 5, 20)
+    found = fit((X + 1000) * scales, y, firth=True, fit_intercept=False).coef_ * scales
+    assert_allclose(found, fit(X + 1000, y, firth=True, fit_intercept=False).coef_, atol=1e-5)
+
+
 def test_firth_takes_no_other_penalty():
     with pytest.raises(ValueError, match=r"firth=True.*C=0\.1"):
         LogisticRegression(C=0.1, firth=True).fit(*problem())

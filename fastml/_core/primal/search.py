@@ -13,6 +13,8 @@ from fastml._core.primal.steps import Model
 
 # Objectives closer than this share are the same but for rounding.
 ROUNDING = 1e-13
+# Ill-conditioned columns can blur it by this much, and then the slope tells a fall more surely.
+_NOISE = 1e-8
 # The shares of its promise that a step must deliver, and of its slope that it may leave.
 _SUFFICIENT, _FLATTENED = 1e-4, 0.7
 # Past the first number of trials any fall will do, and past the second the search fails.
@@ -45,6 +47,8 @@ def search(
         promise = float(start.gradient @ moved)
         promise = min(promise + objective.l1_norm(theta) - objective.l1_norm(start.theta), 0)
         falls = found.value - start.value <= _SUFFICIENT * promise + ROUNDING * abs(start.value)
+        if not falls and found.value - start.value <= _NOISE * abs(start.value):
+            falls = objective.slope(found, moved) <= -_FLATTENED * promise
         if falls and (length == 1 or n_trials > _CHOOSY_TRIALS):
             return found, length, n_trials
         trial = _Trial(length, found.value, objective.slope(found, moved) / length)
