@@ -98,6 +98,13 @@ def test_rare_classes_and_wild_values_converge():
     assert violation(LogisticRegression().fit(X, y), X, y) < 1e-5
 
 
+def test_an_unscaled_softmax_converges_under_the_elastic_net():
+    X, y = problem(200, 30, 5)
+    X = (X + 100 * (np.arange(30) % 2)) * np.logspace(-2, 5, 30)
+    model = LogisticRegression(C=0.01, l1_ratio=0.5, fit_intercept=False, tol=1e-6).fit(X, y)
+    assert violation(model, X, y) < 1e-5
+
+
 def test_a_sparse_column_far_from_zero_loses_no_digits():
     X, y = problem()
     X = X.round(3)

@@ -18,7 +18,10 @@ _MEMORY = 10
 # What is added to a unit diagonal, in turn, until the matrix can be factored.
 _DAMPINGS = (0.0, 1e-13, 1e-10, 1e-7, 1e-4, 1e-1)
 # Rounds of the lasso's subproblem: sweeps find the support, and a direct solve settles on it.
-_ROUNDS, _SWEEPS = 20, 10
+# They end when one adds only a slight share to the gain.
+_ROUNDS, _SWEEPS, _SLIGHT = 20, 5, 0.01
+# This much damping keeps the digits of an inverse from which values are then removed.
+_PROXIMAL = 1e-11
 
 # A step, the change of gradient over it, and their product.
 Secant = tuple[Floats, Floats, float]
@@ -74,12 +77,15 @@ class Thresholded:
     def step(self, theta: Floats, gradient: Floats) -> tuple[Floats, float]:
         hessian, lasso = self._hessian, self._lasso
         target, slope = theta.copy(), gradient.copy()
+        gain = 0.0
         for _ in range(_ROUNDS):
             descend_coordinates(hessian, lasso, target, slope, _SWEEPS)
-            if self._settle(target, slope) and (np.abs(slope) <= lasso)[target == 0].all():
+            self._settle(target, slope)
+            step, growth = target - theta, float(lasso @ (np.abs(target) - np.abs(theta)))
+            earlier, gain = gain, -float((gradient + slope) @ step / 2 + growth)
+            if gain <= (1 + _SLIGHT) * earlier or (np.abs(slope) <= lasso)[target == 0].all():
                 break
-        step = target - theta
-        return step, -float(gradient @ step + lasso @ (np.abs(target) - np.abs(theta)))
+        return step, -float(gradient @ step + growth)
 
     def advance(self, theta: Floats, step: Floats) -> Floats:
         return theta + step
@@ -91,21 +97,30 @@ class Thresholded:
             self._hessian += np.outer(change, change / product)
             self._hessian -= np.outer(expected, expected / curvature)
 
-    def _settle(self, target: Floats, slope: Floats) -> bool:
-        """Go towards the minimum over the support until a sign would change; True on arrival."""
+    def _settle(self, target: Floats, slope: Floats) -> None:
+        """Go to the minimum over the support, and leave at 0 each value that gets there first."""
+        from scipy.linalg.blas import dger
+
         if not len(support := np.flatnonzero(target)):
-            return True
+            return
         rows, values, lasso = self._hessian[support], target[support], self._lasso[support]
-        move = -cholesky(rows[:, support])(slope[support] + lasso * np.sign(values))
-        crossing = np.flatnonzero((values * (values + move) < 0) & (lasso > 0))
-        if len(crossing):
+        block = rows[:, support]
+        block += np.diag(_PROXIMAL * block.diagonal())
+        solve, inverse = cholesky(block), None
+        move = -solve(slope[support] + lasso * np.sign(values))
+        while len(crossing := np.flatnonzero((values * (values + move) < 0) & (lasso > 0))):
             shares = -values[crossing] / move[crossing]
-            first = crossing[shares.argmin()]
-            move *= shares.min()
-            move[first] = -values[first]
-        target[support] += move
-        slope += move @ rows
-        return not len(crossing)
+            first, share = crossing[shares.argmin()], shares.min()
+            values += share * move
+            if inverse is None:
+                inverse = solve(np.eye(len(support)))
+            column = inverse[:, first].copy()
+            move = (1 - share) * (move - column * (move[first] / column[first]))
+            inverse = dger(-1 / column[first], column, column, a=inverse, overwrite_a=True)
+            values[first] = move[first] = inverse[first] = 0
+        values += move
+        slope += (values - target[support]) @ rows
+        target[support] = values
 
 
 class Diagonal:
