@@ -1,7 +1,10 @@
 """How many threads a call may use."""
 
 import os
+import sys
+from contextlib import suppress
 from functools import cache
+from typing import Any
 
 
 def thread_budget(n_jobs: int | None = None) -> int:
@@ -17,11 +20,22 @@ def thread_budget(n_jobs: int | None = None) -> int:
     return max(1, _default_budget() + 1 + int(n_jobs))
 
 
+def dask_worker() -> Any:
+    """Return the Dask worker whose task this thread is running, or None."""
+    if get_worker := getattr(sys.modules.get("distributed"), "get_worker", None):
+        with suppress(ValueError):
+            return get_worker()
+    return None
+
+
 def _default_budget() -> int:
     if setting := os.environ.get("FASTML_NUM_THREADS"):
         if (count := _positive_integer(setting)) is None:
             raise ValueError(f"FASTML_NUM_THREADS must be a positive integer; got {setting!r}.")
         return count
+    if worker := dask_worker():  # Its OMP_NUM_THREADS is 1, however many cores it was given.
+        cores: int = min(worker.state.nthreads, _usable_cores())
+        return max(1, cores // max(1, int(worker.state.executing_count)))
     # OpenMP takes a list, one count for each level of nesting. A malformed value is not ours
     # to refuse.
     limit = _positive_integer(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0])

@@ -3,10 +3,15 @@
 import sys
 import traceback
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from typing import Any, TypeVar, cast
 
 _Raised = TypeVar("_Raised", bound=Exception)
+
+_held: ContextVar[list[Warning] | None] = ContextVar("held", default=None)
 
 
 class NotFittedError(ValueError, AttributeError):
@@ -35,12 +40,26 @@ class FitFailedWarning(RuntimeWarning):
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn at the line that called into fastml, however deep inside it this call is."""
+    if (held := _held.get()) is not None:
+        held.append(category(message))
+        return
     level = 1
     for frame, _ in traceback.walk_stack(sys._getframe()):
         if frame.f_globals.get("__name__", "").partition(".")[0] != "fastml":
             break
         level += 1
     warnings.warn(message, category, stacklevel=level)
+
+
+@contextmanager
+def held_warnings() -> Iterator[list[Warning]]:
+    """Collect the warnings of a block and of its jobs, for a caller in another process."""
+    held: list[Warning] = []
+    token = _held.set(held)
+    try:
+        yield held
+    finally:
+        _held.reset(token)
 
 
 def not_fitted_class() -> type[NotFittedError]:

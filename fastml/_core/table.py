@@ -39,6 +39,15 @@ class Table:
         self.schema, self.data, self.unseen = schema, data, unseen or {}
         self.n_rows, self.n_columns = n_rows, schema.n_columns
 
+    def __getstate__(self) -> tuple[Any, ...]:
+        # A stored schema forgets its doubts, which the model that gets this table must still raise.
+        doubtful = {j: column for j, column in self.schema.special.items() if column.doubt}
+        return self.schema, doubtful, self.data, self.n_rows, self.unseen
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        schema, doubtful, *rest = state
+        Table.__init__(self, schema.with_columns(doubtful), *rest)
+
     @property
     def is_sparse(self) -> bool:
         return not isinstance(self.data, np.ndarray | list)

@@ -6,7 +6,8 @@ the flag that the kernels poll.
 """
 
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import partial
 from typing import Any, Self, TypeVar
@@ -17,7 +18,7 @@ from fastml._core.budget import thread_budget
 from fastml._core.pool import Crew
 from fastml._core.progress import Progress
 
-__all__ = ["Cancelled", "Job", "thread_budget"]
+__all__ = ["Cancelled", "Job", "is_nested", "nested", "thread_budget"]
 
 # The least work that repays waking a thread.
 SECONDS_PER_THREAD = 1e-4
@@ -187,3 +188,18 @@ class Job:
         self.stop[0] = 1
         for job in tuple(self._inner):
             job._cancel()
+
+
+def is_nested() -> bool:
+    """Say whether this code runs in a task of some job, which has shared out the threads."""
+    return _enclosing.get()[0] is not None
+
+
+@contextmanager
+def nested() -> Iterator[None]:
+    """Run a block as the task of a job in another process: within the budget, and with no bar."""
+    token = _enclosing.set((Job(None, cost=0), thread_budget()))
+    try:
+        yield
+    finally:
+        _enclosing.reset(token)

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,9 +14,12 @@ from fastml._core.scores import Floats, accuracy, r_squared
 from fastml._core.threads import Job
 from fastml._core.values import Array, quote
 from fastml._core.weights import Weights
+from fastml._core.workers import Draft, selected_workers
 from fastml.ensemble._bootstrap import Draw, Drawer, Sampling
 from fastml.ensemble._copies import Ensemble
 from fastml.ensemble._out_of_bag import call_metric
+
+_Made = TypeVar("_Made")
 
 
 class Bagged(Ensemble):
@@ -92,6 +95,18 @@ class Bagged(Ensemble):
         # If `estimators_` was trimmed, the seeds in use need not be the first ones.
         unused = [pair for pair in self._draw_seeds() if pair[0] not in used]
         return unused[: self.n_estimators - len(self)]
+
+    def _share_out(
+        self, make: Callable[[Self, range], list[_Made]], count: int, verb: str
+    ) -> list[_Made]:
+        """Return `make(self, range(count))`, in batches on any workers that the caller selected."""
+        if count < 2 or not (workers := selected_workers(self.n_jobs)):
+            return make(self, range(count))
+        draft = Draft(self, estimators_=[], verbose=0)
+        made = workers.map_batches(lambda batch: make(draft.open(), batch), count, "Fitting")
+        for index in range(count):
+            self._report(index, verb)
+        return made
 
     def _report(self, index: int, verb: str) -> None:
         """Tell a verbose caller that a new member is ready."""

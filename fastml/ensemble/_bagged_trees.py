@@ -18,7 +18,7 @@ from fastml.ensemble._out_of_bag import sum_out_of_bag
 from fastml.ensemble._quantiles import list_leaf_targets
 from fastml.tree._base import Examples, TreeModel
 from fastml.tree._descent import Descent
-from fastml.tree._growing import Training, growing_cost
+from fastml.tree._growing import Settings, Training, growing_cost
 from fastml.tree._single import DecisionTree
 from fastml.tree._structure import Floats, Tree
 
@@ -40,10 +40,14 @@ verbose : int, default=0
 """
 
 
+# A tree, and its leaves' targets if the forest keeps them.
+Grown = tuple[Tree, Floats | None]
+
+
 class Origin(NamedTuple):
     """What a forest notes on each of its trees, so that it stays with the tree."""
 
-    draw: Draw
+    draw: Draw | None  # None if the rows were spread over a cluster
     leaf_targets: Floats | None
 
 
@@ -147,7 +151,13 @@ class Forest(TreeModel, Bagged):
         return origins
 
     def _draws(self) -> list[Draw]:
-        return [origin.draw for origin in self._origins()]
+        if len(self._origins()) > len(draws := self._known_draws()):
+            raise ValueError("This forest was fitted on a cluster, so it does not know its rows.")
+        return draws
+
+    def _known_draws(self) -> list[Draw]:
+        origins = [member._origin for member in self.estimators_]
+        return [origin.draw for origin in origins if origin and origin.draw]
 
     @property
     def _keeps_targets(self) -> bool:
@@ -176,33 +186,52 @@ class Forest(TreeModel, Bagged):
         )
 
     def _grow_members(self, examples: Examples, sampling: Sampling) -> list[DecisionTree]:
+        seeds = self._new_seeds({draw.seed for draw in self._known_draws()})
+        settings = self._settings(examples, ties_by_seed=True)
+
+        def grow(forest: Forest, batch: range) -> list[Grown]:
+            return forest._grow_trees(examples, sampling, settings, [seeds[i] for i in batch])
+
+        grown = self._share_out(grow, len(seeds), "Grew")
+        return [
+            self._new_member(one, settings, Draw(sampling, row_seed), column_seed)
+            for one, (row_seed, column_seed) in zip(grown, seeds, strict=True)
+        ]
+
+    def _grow_trees(
+        self, examples: Examples, sampling: Sampling, settings: Settings, seeds: list[list[int]]
+    ) -> list[Grown]:
         table, targets = examples.table, examples.targets
-        used = {member._origin.draw.seed for member in self.estimators_ if member._origin}
-        settings, seeds = self._settings(examples, ties_by_seed=True), self._new_seeds(used)
         draws = [Draw(sampling, row_seed) for row_seed, _ in seeds]
         drawer = Drawer(draws)
-        params = {name: getattr(self, name) for name in self.estimator_params}
         cost = growing_cost(table, settings, len(draws)) + drawer.cost
         with Job(self.n_jobs, cost=cost, label="Growing trees", total=len(draws)) as job:
             training = Training(table, targets, examples.n_classes, settings, job)
             by_target = job.map(np.argsort, [targets])[0] if self._keeps_targets else None
 
-            def grow(index: int) -> DecisionTree:
-                draw, column_seed = draws[index], seeds[index][1]
+            def grow(index: int) -> Grown:
                 weights = examples.weights
                 if self.bootstrap:
-                    weights = self._weigh_drawn_rows(drawer.counts(draw, job), targets)
-                tree = training.grow_alone(weights, column_seed, are_drawn=self.bootstrap)
+                    weights = self._weigh_drawn_rows(drawer.counts(draws[index], job), targets)
+                tree = training.grow_alone(weights, seeds[index][1], are_drawn=self.bootstrap)
                 leaf_targets = None
                 if by_target is not None:
                     leaf_targets = list_leaf_targets(tree, table, targets, by_target, weights)
-                member = self._member_class(**params | {"random_state": column_seed >> 32})
-                member._adopt_tree(tree, settings, self, Origin(draw, leaf_targets))
                 job.advance()
                 self._report(index, "Grew")
-                return member
+                return tree, leaf_targets
 
             return job.map(grow, range(len(draws)))
+
+    def _new_member(
+        self, grown: Grown, settings: Settings, draw: Draw | None, column_seed: int
+    ) -> DecisionTree:
+        tree, leaf_targets = grown
+        tree.schema = self.schema_  # A tree from another process comes with a copy.
+        params = {name: getattr(self, name) for name in self.estimator_params}
+        member = self._member_class(**params | {"random_state": column_seed >> 32})
+        member._adopt_tree(tree, settings, self, Origin(draw, leaf_targets))
+        return member
 
     def _weigh_drawn_rows(self, counts: Weights, targets: NDArray[Any]) -> Weights:
         return counts

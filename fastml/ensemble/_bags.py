@@ -125,13 +125,18 @@ class Bagging(Copies, Bagged):
         seeds = self._new_seeds({draw.seed for draw in self._drawn})
         draws = [Draw(sampling, row_seed) for row_seed, _ in seeds]
         columns = self._draw_columns(own_seeds := [seed for _, seed in seeds])
-        with self._asking_members():
-            self.estimators_ += self._fit_members(lesson, draws, columns, own_seeds)
-            self._drawn += draws
-            self.estimators_features_ += columns
-            if self.oob_score:
+
+        def fit_batch(model: Bagging, batch: range) -> list[Any]:
+            with model._asking_members():
+                return model._fit_members(lesson, draws, columns, own_seeds, batch)
+
+        self.estimators_ += self._share_out(fit_batch, len(draws), "Fitted")
+        self._drawn += draws
+        self.estimators_features_ += columns
+        if self.oob_score:
+            with self._asking_members():
                 votes = self._sum_out_of_bag(lesson)
-                self._score_out_of_bag(*votes, lesson.targets, weights, lesson.n_present)
+            self._score_out_of_bag(*votes, lesson.targets, weights, lesson.n_present)
         self._walker()  # now, so that predicting changes nothing
         return self
 
@@ -172,9 +177,14 @@ class Bagging(Copies, Bagged):
         return list(map(np.unique, columns)) if is_raw_frame else columns  # A name stands once.
 
     def _fit_members(
-        self, lesson: Lesson, draws: list[Draw], columns: list[NDArray[np.intp]], seeds: list[int]
+        self,
+        lesson: Lesson,
+        draws: list[Draw],
+        columns: list[NDArray[np.intp]],
+        seeds: list[int],
+        batch: range,
     ) -> list[Any]:
-        if not draws:
+        if not batch:
             return []
         drawer, subspaces = Drawer(draws), Subspaces(self.schema_, lesson.X)
         has_all_columns = all(map(subspaces.is_whole, columns))
@@ -183,10 +193,10 @@ class Bagging(Copies, Bagged):
         nursery = None
         if is_plain_tree(self.estimator_) and has_all_columns and not lesson.params:
             nursery = Nursery(self.estimator_, lesson, ties_by_seed=True)
-            cost = nursery.cost(len(draws)) + drawer.cost
-            job = Job(self.n_jobs, cost=cost, label="Growing trees", total=len(draws))
+            cost = nursery.cost(len(batch)) + drawer.cost
+            job = Job(self.n_jobs, cost=cost, label="Growing trees", total=len(batch))
         else:
-            job = fits_job(self.n_jobs, self._parts(), len(draws), count_cells(lesson.X), "Bagging")
+            job = fits_job(self.n_jobs, self._parts(), len(batch), count_cells(lesson.X), "Bagging")
         # An encoded table marks its own categories, whose positions a draw of columns changes.
         settings = {"categorical_features": None} if self._encodes and not has_all_columns else {}
         with job:
@@ -206,7 +216,7 @@ class Bagging(Copies, Bagged):
                 self._report(index, "Fitted")
                 return member
 
-            return job.map(fit_member, range(len(draws)))
+            return job.map(fit_member, batch)
 
     def _sum_out_of_bag(self, lesson: Lesson) -> tuple[Floats, Floats]:
         if walker := self._walker():

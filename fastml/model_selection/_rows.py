@@ -4,7 +4,7 @@ import math
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, NamedTuple, Self, TypeVar
 
 from fastml._core.errors import warn
@@ -21,7 +21,9 @@ from fastml._core.interop import (
     uses_groups,
 )
 from fastml._core.table import Table
+from fastml._core.threads import Job
 from fastml._core.weights import Weights, read_weights
+from fastml._core.workers import selected_workers
 from fastml.model_selection._folds import GivenSplits, check_cv
 from fastml.model_selection._splitter import Split
 
@@ -133,18 +135,14 @@ class Splits(NamedTuple):
 
         `callers` are the estimators and metrics that the tasks run.
         """
-        work = enumerate((split, item) for split in self._counted() for item in items)
-        n_tasks, lock = self.n_splits * len(items), threading.Lock()
-        results: list[Any] = [None] * n_tasks
-        with fits_job(n_jobs, callers, n_tasks, rows.n_cells, "Fitting folds") as job:
-
-            def run_next(_: int) -> None:
-                with lock:
-                    place, (split, item) = next(work)
-                results[place] = task(split, item)
-                job.advance()
-
-            job.map_alike(run_next, range(n_tasks))
+        work = ((split, item) for split in self._counted() for item in items)
+        n_tasks = self.n_splits * len(items)
+        job = fits_job(n_jobs, callers, n_tasks, rows.n_cells, "Fitting folds")
+        if workers := selected_workers(n_jobs):
+            pairs = islice(work, n_tasks)
+            results = workers.map(lambda pair: task(*pair), pairs, n_tasks, "Fitting folds")
+        else:
+            results = _map_on_threads(task, work, n_tasks, job)
         next(work, None)  # Completes the count.
         return [results[start : start + len(items)] for start in range(0, n_tasks, len(items))]
 
@@ -156,6 +154,26 @@ class Splits(NamedTuple):
             yield split
         if n_made != self.n_splits:
             raise ValueError(f"cv.split does not make the {self.n_splits} splits of get_n_splits.")
+
+
+def _map_on_threads(
+    task: Callable[[Split, _Item], _Result],
+    work: Iterator[tuple[Split, _Item]],
+    n_tasks: int,
+    job: Job,
+) -> list[_Result]:
+    numbered, lock = enumerate(work), threading.Lock()
+    results: list[Any] = [None] * n_tasks
+
+    def run_next(_: int) -> None:
+        with lock:
+            place, (split, item) = next(numbered)
+        results[place] = task(split, item)
+        job.advance()
+
+    with job:
+        job.map_alike(run_next, range(n_tasks))
+    return results
 
 
 def _ignores_groups(splitter: Any) -> bool:
