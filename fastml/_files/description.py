@@ -94,7 +94,7 @@ class _Writer:
         encoded = []
         for name, value in state.items():
             try:
-                encoded.append(self.encode(value))
+                encoded.append(value if type(value) in _LITERALS else self.encode(value))
             except _Unstorable as error:
                 raise _Unstorable(*error.args, f".{name}") from None
         return list(state), encoded
