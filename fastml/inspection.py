@@ -15,8 +15,9 @@ from fastml._core.frames import open_source
 from fastml._core.interop import count_rows, estimator_type, fits_job, take_rows, takes_tables
 from fastml._core.memory import require_memory
 from fastml._core.parameters import RANDOM_STATE, Choice, Integer, Real
+from fastml._core.picking import declared_positions, pick_columns
 from fastml._core.random import RandomState, draw_seeds
-from fastml._core.schema import Schema, declared_positions
+from fastml._core.schema import Schema
 from fastml._core.scores import Floats
 from fastml._core.sources import Source
 from fastml._core.table import Table
@@ -256,7 +257,7 @@ def _response(estimator: Any, wanted: str) -> Callable[[Any], Floats]:
 
 
 def _locate(key: int | str, schema: Schema) -> int:
-    return declared_positions([key], schema, "features").pop()
+    return pick_columns([key], schema, "features")[0]
 
 
 def _make_grid(

@@ -11,6 +11,7 @@ import numpy as np
 from fastml._core.column import Column, learn_column
 from fastml._core.errors import warn
 from fastml._core.frames import open_source
+from fastml._core.picking import declared_positions
 from fastml._core.sources import NUMBER_TYPES, Source
 from fastml._core.table import Table, TableSource
 from fastml._core.text import require_split
@@ -343,36 +344,3 @@ def _require_unambiguous(ours: list[str], theirs: list[str]) -> None:
             f"Columns cannot be matched by name, because several are called {quote(repeated)}. "
             "Rename them, or pass exactly the columns of fit, in the same order."
         )
-
-
-def declared_positions(
-    features: Any, schema: Schema, name: str = "categorical_features"
-) -> set[int]:
-    """Resolve `categorical_features`: names, positions, a boolean mask, or `...` for all."""
-    if features is None:
-        return set()
-    if features is ...:
-        return set(range(schema.n_columns))
-    items = (
-        list(features) if np.iterable(features) and not isinstance(features, str) else [features]
-    )
-    n_columns = schema.n_columns
-    if items and all(isinstance(item, bool | np.bool_) for item in items):
-        if len(items) != n_columns:
-            raise ValueError(
-                f"{name} is a mask of length {len(items)}, but X has {n_columns} columns."
-            )
-        return set(np.flatnonzero(items).tolist())
-    positions: set[int] = set()
-    for item in items:
-        if isinstance(item, str) and schema.names is not None and item in schema.names:
-            positions.update(np.flatnonzero(schema.names == item).tolist())
-        elif isinstance(item, int | np.integer) and -n_columns <= item < n_columns:
-            positions.add(int(item) % n_columns)
-        else:
-            names = "" if schema.names is None else f" or the names {quote(schema.names, 20)}"
-            raise ValueError(
-                f"{name} has {quote([item])}, which is no column of X. "
-                f"Use the positions 0 to {n_columns - 1}{names}."
-            )
-    return positions

@@ -21,6 +21,7 @@ from fastml._core.estimator import Traits, clone, fitting
 from fastml._core.interop import count_rows
 from fastml._core.output import is_sparse, join_frames, side_by_side, to_array, to_frame
 from fastml._core.parameters import N_JOBS, Boolean, Choice, Instance, Real, Satisfies
+from fastml._core.picking import pick_columns
 from fastml._core.reshape import as_table, join_columns, new_table
 from fastml._core.schema import Schema, outline, require_cells
 from fastml._core.steps import Rows, is_transformer, reads_tables, transform_step
@@ -28,7 +29,7 @@ from fastml._core.table import Table
 from fastml._core.threads import Job
 from fastml._core.transformer import Output, Transformer
 from fastml._core.values import object_array, quote
-from fastml.compose._selection import resolve, selectable, take_columns
+from fastml.compose._selection import selectable, take_columns
 
 _SECONDS_A_CELL = 1e-8
 _PART = Choice("drop", "passthrough") | Satisfies(is_transformer, "a transformer")
@@ -193,7 +194,7 @@ class ColumnTransformer(NamedParts, Transformer):
         entries = [
             (name, part, key(X) if callable(key) else key) for name, part, key in self.transformers
         ]
-        positions = [resolve(key, schema) for *_, key in entries]
+        positions = [pick_columns(key, schema, "A selection") for *_, key in entries]
         if rest := sorted(set(range(schema.n_columns)).difference(*positions)):
             by_name = any(isinstance(item, str) for *_, key in entries for item in np.ravel(key))
             key = [schema.columns[j].name for j in rest] if by_name else rest
@@ -233,7 +234,7 @@ class ColumnTransformer(NamedParts, Transformer):
                 )
             return range(schema.n_columns)
         used = sorted(set().union(*self._positions.values()))
-        return dict(zip(used, resolve(schema.names[used], found), strict=True))
+        return dict(zip(used, pick_columns(schema.names[used], found, "A selection"), strict=True))
 
     def _run(self, act: Callable[[str, Any, Any], Any], X: Any, place_of: Any) -> list[Any]:
         """Return the output of each part that has any. `act` runs those that are transformers."""

@@ -9,7 +9,7 @@ import numpy as np
 from fastml._core.frames import ArrowSource, PandasSource, PolarsSource, open_source
 from fastml._core.output import in_sparse_style, is_sparse, to_array
 from fastml._core.reshape import as_table, select_columns
-from fastml._core.schema import Schema, outline
+from fastml._core.schema import outline
 from fastml._core.sources import ArraySource
 from fastml._core.table import Table
 from fastml._core.values import quote
@@ -103,33 +103,3 @@ def take_columns(X: Any, positions: list[int], as_vector: bool, encoded: bool) -
     if not as_vector and positions == list(range(positions[0], positions[-1] + 1)):
         key = slice(positions[0], positions[-1] + 1)  # a view, where a list would copy
     return getattr(X, "iloc", X)[:, key]
-
-
-def resolve(key: Any, schema: Schema) -> list[int]:
-    """Return the positions of a name, a position, a slice or list of either, or a mask."""
-    n_columns = schema.n_columns
-    if isinstance(key, slice):
-        start, stop = key.start, key.stop
-        start = _place(start, schema) if isinstance(start, str) else start
-        stop = _place(stop, schema) + 1 if isinstance(stop, str) else stop
-        return list(range(n_columns)[start : stop : key.step])
-    items = [key] if isinstance(key, str) or not np.iterable(key) else list(key)
-    if not (items and all(isinstance(item, bool | np.bool_) for item in items)):
-        return [_place(item, schema) for item in items]
-    if len(items) != n_columns:
-        raise ValueError(f"A mask of columns has length {len(items)}, but X has {n_columns}.")
-    return np.flatnonzero(items).tolist()
-
-
-def _place(item: Any, schema: Schema) -> int:
-    labels, n_columns = schema.labels or [], schema.n_columns
-    if isinstance(item, int | np.integer) and -n_columns <= item < n_columns:
-        return int(item) % n_columns
-    if isinstance(item, str) and (count := labels.count(item)):
-        if count > 1:
-            raise ValueError(f"X has {count} columns called {item!r}. Rename them.")
-        return labels.index(item)
-    names = f" or the names {quote(labels, 20)}" if labels else ", or pass a frame to use names"
-    raise ValueError(
-        f"{quote([item])} is not a column of X. Use the positions 0 to {n_columns - 1}{names}."
-    )

@@ -14,11 +14,10 @@ from fastml._core.scores import Floats
 from fastml._core.table import Table
 from fastml._core.targets import read_targets
 from fastml._core.values import Array
-from fastml._core.weights import Weights
+from fastml._core.weights import Weights, counts_rows
 from fastml.feature_selection._selector import Selector
 from fastml.linear_model._factor import factorize
 from fastml.linear_model._submodel import Submodel
-from fastml.linear_model._summary import counts_rows
 from fastml.linear_model._triangles import lapack
 
 CRITERIA = Choice("aic", "bic", "cp", "adj_r2")

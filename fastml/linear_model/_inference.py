@@ -12,9 +12,10 @@ from fastml._core.blocks import BLOCK_CELLS, map_blocks
 from fastml._core.design import Design
 from fastml._core.scores import Floats
 from fastml._core.values import Array
+from fastml._core.weights import counts_rows
 from fastml.linear_model._factor import Factor
 from fastml.linear_model._sandwich import Sandwich
-from fastml.linear_model._summary import Summary, counts_rows
+from fastml.linear_model._summary import Summary
 from fastml.linear_model._triangles import cholesky, invert, lapack, lengths, solve
 
 Weighting = Literal["counts", "fractions", "precision"]

@@ -17,6 +17,7 @@ from fastml._core.primal.newton import minimise
 from fastml._core.primal.objective import MOST_PARAMETERS, Objective
 from fastml._core.primal.passes import Columns, Kind, Loss, Passes
 from fastml._core.values import Array, quote
+from fastml._core.weights import counts_rows
 from fastml.linear_model._likelihood import Likelihood, find_aliased, maximise_likelihood
 from fastml.linear_model._logistic_summary import (
     LogisticSummary,
@@ -25,7 +26,6 @@ from fastml.linear_model._logistic_summary import (
     summarise,
 )
 from fastml.linear_model._sandwich import Sandwich, check_cov_type
-from fastml.linear_model._summary import counts_rows
 
 
 class LogisticRegression(PrimalClassifier, SoftmaxClassifier):

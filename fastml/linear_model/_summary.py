@@ -132,11 +132,6 @@ def critical_value(level: float, df: float) -> float:
     return -float(ndtri(tail) if df == math.inf else stdtrit(df, tail))
 
 
-def counts_rows(weights: Floats | None) -> bool:
-    """Say whether the weights can stand for repeated rows."""
-    return weights is None or bool((weights == np.rint(weights)).all())
-
-
 def _show(value: Any) -> str:
     if isinstance(value, Integral):
         return f"{int(value):,}"

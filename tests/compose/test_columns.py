@@ -110,9 +110,9 @@ def test_passed_columns_keep_their_dtypes_in_a_frame():
 @pytest.mark.parametrize(
     ("part", "key", "cause"),
     [
-        (StandardScaler(), ["z"], "'z' is not a column of X"),
+        (StandardScaler(), ["z"], "'z', which is no column of X"),
         (StandardScaler(), [4], "positions 0 to 3"),
-        (StandardScaler(), [True], "mask of columns has length 1"),
+        (StandardScaler(), [True], "mask of length 1"),
         (StandardScaler(), "a", "must be 2-D"),
         ("keep", ["a"], "'part' must be 'drop', 'passthrough' or a transformer"),
         (preprocessing.FunctionTransformer(np.ravel), ["a"], "output of 'part' must be 2-D"),
