@@ -17,6 +17,7 @@ from fastml._kernels.design cimport BLOCK_ROWS
 from fastml._kernels.simd cimport (
     HALF, dexp, dless, dload, dlog_ratio, dmax, dmin, dselect, dsplat, dstore, dsum, vd
 )
+from fastml._kernels.tiles cimport TILE_ROWS
 
 cdef enum:
     LOGISTIC, SQUARED_HINGE, HINGE
@@ -41,7 +42,7 @@ cdef inline void binary_loss(Block* block, int kind, double width) noexcept nogi
     for i in range(BLOCK_ROWS):
         signs[i] = 2 * block.codes[i] - 1
     i = 0
-    while i < block.count:
+    while i < block.count or i % TILE_ROWS:  # The sums that follow take whole bands of rows.
         weight, m = dload(block.weights + i), dload(signs + i) * dload(block.margins + i)
         if kind == LOGISTIC:
             small = dexp(dmin(m, -m))
