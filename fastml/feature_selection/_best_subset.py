@@ -42,7 +42,7 @@ class BestSubsetSelector(SubsetSelector):
 
     Attributes
     ----------
-    support_ : ndarray of bool, of shape (n_features_in_,)
+    support_ : ndarray of bool, of shape (n_columns,)
     score_ : float
         The criterion of the chosen subset.
 

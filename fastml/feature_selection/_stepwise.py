@@ -58,7 +58,7 @@ class StepwiseSelector(SubsetSelector):
 
     Attributes
     ----------
-    support_ : ndarray of bool, of shape (n_features_in_,)
+    support_ : ndarray of bool, of shape (n_columns,)
     steps_ : list of (action, feature, score)
         Each change, with the criterion after it, or the p-value that decided it.
 

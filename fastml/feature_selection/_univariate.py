@@ -141,9 +141,9 @@ class SelectKBest(Selector):
 
     Attributes
     ----------
-    support_ : ndarray of bool, of shape (n_features_in_,)
-    scores_ : ndarray of shape (n_features_in_,)
-    pvalues_ : ndarray of shape (n_features_in_,), or None
+    support_ : ndarray of bool, of shape (n_columns,)
+    scores_ : ndarray of shape (n_columns,)
+    pvalues_ : ndarray of shape (n_columns,), or None
 
     Examples
     --------
