@@ -255,4 +255,6 @@ def _calibrate(
     margins = np.empty(len(places))
     for held, trial in zip(folds, trials, strict=True):
         margins[held[places]] = trial.held_out
+    # A fold that holds all of one class trains on the other alone, which then wins by any margin.
+    margins = np.nan_to_num(margins, nan=0, posinf=1, neginf=-1)
     return fit_sigmoid(margins, np.arange(len(places)) < len(first), costs[places])

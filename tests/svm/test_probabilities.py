@@ -77,3 +77,11 @@ def test_coupling_recovers_probabilities_that_the_pairs_agree_on(chances):
     chances, pairs = np.array([chances]), pairs_of(len(chances))
     logits = np.log(chances[:, pairs.first] / chances[:, pairs.second])
     assert_allclose(couple(logits, pairs), chances, atol=1e-13)
+
+
+@pytest.mark.parametrize("lone", [[50], [50, 70], [50, 70, 90, 110, 130, 150]])
+def test_classes_of_one_row_spoil_no_probability(lone):
+    X, y = np.c_[[*range(20), *lone]], [0] * 10 + [1] * 10 + [*range(2, 2 + len(lone))]
+    model = SVC(C=1e4, probability=True, random_state=0).fit(X, y)
+    assert_allclose(model.predict_proba(X).sum(axis=1), 1)
+    assert model.predict([[0], [19]]).tolist() == [0, 1]
