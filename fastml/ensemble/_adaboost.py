@@ -27,6 +27,8 @@ from fastml.tree._structure import Floats, Tree
 
 # How much longer a walk takes with its part in a median.
 _MEDIAN_EFFORT = 1.5
+# A perfect regression tree with no more leaves than this has found the targets' own steps.
+_FEW_LEAVES = 8
 
 
 class AdaBoostClassifier(Boosting, Classifier):
@@ -219,6 +221,9 @@ class AdaBoostRegressor(Boosting, Regressor):
 
     def _odds_of_chance(self, lesson: Lesson) -> float:
         return 1
+
+    def _knows_by_heart(self, member: Any) -> bool:
+        return hasattr(member, "get_n_leaves") and member.get_n_leaves() > _FEW_LEAVES
 
     def _outputs(self, member: Any, X: Any) -> Floats:
         name = f"The output of {type(member).__name__}.predict"

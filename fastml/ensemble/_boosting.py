@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
+from itertools import islice
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -151,13 +152,19 @@ class Boosting(Copies):
     def _boost(self, lesson: Lesson, seeds: list[list[int]], job: Job) -> None:
         self.estimators_ = []
         self.estimator_weights_, self.estimator_errors_ = np.zeros(len(seeds)), np.ones(len(seeds))
-        draws = self.resample or not takes_weights(self.estimator_)
         first = np.ones(lesson.n_rows) if lesson.weights is None else lesson.weights
         rows = RowWeights(first, lesson.targets.astype(np.float64), self.loss)
+        self._add_members(
+            lesson, rows, seeds, self.resample or not takes_weights(self.estimator_), job
+        )
+
+    def _add_members(
+        self, lesson: Lesson, rows: RowWeights, seeds: list[list[int]], draws: bool, job: Job
+    ) -> None:
         odds, n_draws = self._odds_of_chance(lesson), lesson.n_present
         chance = odds / (odds + 1)
         with self._rounds(lesson, draws) as fit_round:
-            for index, (row_seed, seed) in enumerate(seeds):
+            for index, (row_seed, seed) in islice(enumerate(seeds), len(self), None):
                 weights = rows.weights
                 if draws:
                     sampler = RowSampler(lesson.n_rows, weights)
@@ -165,6 +172,8 @@ class Boosting(Copies):
                 job.raise_if_stopped()
                 member, outputs = fit_round(weights, seed)
                 error = rows.judge(outputs)
+                if not (error or draws) and self._knows_by_heart(member):
+                    break
                 is_useful = 0 < error < chance - _CHANCE_MARGIN
                 if index and error and not is_useful:
                     return
@@ -179,6 +188,12 @@ class Boosting(Copies):
                     return
                 rows.reweigh(weight)
                 job.advance()
+        if len(self) < len(seeds):  # Drawing leaves rows out, on which such a member can be judged.
+            self._add_members(lesson, rows, seeds, True, job)
+
+    def _knows_by_heart(self, member: Any) -> bool:
+        """Say whether a perfect member would be perfect under any weights, on any targets."""
+        return False
 
     def _refuse_misleading(self, error: float) -> None:
         """Raise, unless a first member that is worse than chance should stand alone."""

@@ -160,6 +160,15 @@ def test_a_perfect_member_ends_boosting(cls):
     assert model.predict([[0], [2]]).tolist() == [4, 7]
 
 
+@pytest.mark.parametrize("member", [DecisionTreeRegressor(), tree.DecisionTreeRegressor()])
+def test_a_regression_tree_that_learns_rows_by_heart_gets_drawn_rows(member):
+    X, y = make_friedman1(400, noise=1, random_state=0)
+    model = AdaBoostRegressor(member, n_estimators=10, random_state=0)
+    drawn = base.clone(model).set_params(resample=True).fit(X[:200], y[:200])
+    assert_array_equal(model.fit(X[:200], y[:200]).predict(X), drawn.predict(X))
+    assert model.score(X[200:], y[200:]) > model[0].score(X[200:], y[200:]) + 0.1
+
+
 def test_a_member_at_chance_ends_boosting():
     X = np.zeros((7, 1))
     model = AdaBoostClassifier().fit(X, [0, 0, 1, 1, 1, 1, 1])
