@@ -1,7 +1,8 @@
 """Ridge's leave-one-out errors at many penalties, from one decomposition.
 
 Left out, a row's error is its residual over one minus its leverage. In the coordinates of the
-singular vectors, a change of penalty only rescales each coordinate.
+singular vectors, a change of penalty only rescales each coordinate. Where those cost more than a
+factor for each penalty would, the factors are used.
 """
 
 from collections.abc import Callable
@@ -14,11 +15,15 @@ from fastml._core.moments import Moments
 from fastml._core.scores import Floats
 from fastml.linear_model._base import count_present, fits_in_a_square, solve_penalised
 from fastml.linear_model._factor import Factor, factorize
-from fastml.linear_model._solvers import Problem, Wide, measure
+from fastml.linear_model._inference import Basis
+from fastml.linear_model._solvers import Problem, Wide, measure, solve_factor
 from fastml.linear_model._triangles import lapack, lengths, routines
 
 # Beyond this ratio of the columns' lengths, only Jacobi's slower SVD is accurate for the shortest.
 _LIKE_UNITS = 1e4
+# Up to this many columns any SVD is quick. Beyond, one costs as much as factorising some dense rows
+# for each column; and it would write out sparse ones.
+_QUICK_SVD_COLUMNS, _ROWS_A_COLUMN = 256, 20
 
 
 class LeftOut:
@@ -45,7 +50,10 @@ class LeftOut:
             self._errors_of: Callable[[slice], Floats] = errors.__getitem__
         else:
             factor = factor or factorize(problem.with_targets(), problem.weights, alphas.min())
-            self.statistics, self._errors_of = factor, self._from_factor(factor)
+            p, n_visits = design.n_columns, len(alphas) * design.n_rows
+            apart = p > _QUICK_SVD_COLUMNS and (design.is_sparse or n_visits < _ROWS_A_COLUMN * p)
+            self.statistics = factor
+            self._errors_of = self._one_by_one(factor) if apart else self._from_factor(factor)
 
     def errors(self) -> Floats:
         """Return the errors as rows x alphas x targets. Rows of weight 0 have none."""
@@ -80,6 +88,22 @@ class LeftOut:
         with lapack():
             n_cells = design.n_rows * width
             return map_blocks(task, design.n_rows, n_cells, "Leaving out", design.n_jobs, cells)
+
+    def _one_by_one(self, least: Factor) -> Callable[[slice], Floats]:
+        design, targets, weights, centred = problem = self.problem
+        p, errors = design.n_columns, np.empty((design.n_rows, len(self.alphas), targets.shape[1]))
+        for index, alpha in enumerate(self.alphas):
+            is_least = alpha == self.alphas.min()
+            factor = least if is_least else factorize(problem.with_targets(), weights, alpha)
+            coef = solve_factor(factor, p, centred).coef
+            origin, offset = factor.origin * centred, factor.offset * centred
+            fitted = design.product(coef, offset[p:] - offset[:p] @ coef, origin[:p])
+            leverage = Basis(factor, p, centred).leverage(design)
+            leverage *= 1 if weights is None else weights
+            errors[:, index] = (targets - origin[p:] - fitted) / (1 - leverage)[:, None]
+        if weights is not None:
+            errors[weights == 0] = 0
+        return errors.__getitem__
 
     def _from_factor(self, factor: Factor) -> Callable[[slice], Floats]:
         design, targets, weights, centred = self.problem

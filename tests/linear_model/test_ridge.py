@@ -80,6 +80,22 @@ def test_leave_one_out_is_that_of_refitting(shape, container, fit_intercept):
     assert_allclose(model.predict(X + 1), models[means.argmin()].fit(X, y, weights).predict(X + 1))
 
 
+@pytest.mark.parametrize("encode", [pd.DataFrame.copy, pd.get_dummies])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_leave_one_out_is_exact_with_hundreds_of_levels(encode, fit_intercept):
+    rng = np.random.default_rng(0)
+    X = encode(pd.DataFrame({"plane": pd.Categorical(np.arange(900) % 300), "km": rng.random(900)}))
+    X = (X if "plane" in X else X.astype(float)).assign(km=X["km"] * 1e5)
+    y, weights = rng.normal(size=900), fractions(900) * (np.arange(900) != 3)
+    alphas = [3, 0.1]
+    model = RidgeCV(alphas, fit_intercept=fit_intercept, store_cv_results=True).fit(X, y, weights)
+    for row, index in (0, 0), (0, 1), (303, 0), (899, 1):
+        rest = Ridge(alphas[index], fit_intercept=fit_intercept)
+        rest.fit(X, y, weights * (np.arange(900) != row))
+        error = y[row] - rest.predict(X)[row]
+        assert model.cv_results_[row, index] == pytest.approx(error**2, rel=1e-6)
+
+
 def test_leave_one_out_is_exact_with_columns_in_any_units():
     X, y = problem(30, 5)
     X *= [1e-9, 1, 1e12, 1, 1e6]
