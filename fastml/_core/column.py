@@ -126,7 +126,7 @@ def learn_column(name: str, values: Values, declared: bool) -> tuple[Column, Arr
     observed = [key for key, count in zip(keys, counts.tolist(), strict=True) if count]
     levels = [level for level in dict.fromkeys(observed) if level is not None]
     if not coded.ordered:
-        levels = _in_order(levels)
+        levels = in_order(levels)
     column = Column(
         name, "boolean" if kind == "boolean" else "category", object_array(levels), coded.ordered
     )
@@ -150,7 +150,7 @@ def integer_codes(codes: Array) -> Array:
     return np.asarray(np.fmax(codes, -1), dtype=np.intp)
 
 
-def _in_order(levels: list[Any]) -> list[Any]:
+def in_order(levels: list[Any]) -> list[Any]:
     """Sort levels, with numbers before text in a column that has both."""
     words = [level for level in levels if type(level) is str]
     return sorted(level for level in levels if type(level) is not str) + sorted(words)

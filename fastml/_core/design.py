@@ -49,7 +49,7 @@ class Design:
         self.layout = lay_out(table, indicators, extras)
         self.n_rows, self.n_columns = table.n_rows, self.layout.n_columns
 
-    @property
+    @cached_property
     def is_sparse(self) -> bool:
         """Whether rows are mostly zeros, so that writing them out is wasteful."""
         layout = self.layout

@@ -11,7 +11,7 @@ from fastml._core.indicators import Indicators
 from fastml._core.moments import SAFE_EXPONENT, Codes
 from fastml._core.parameters import CATEGORICAL_FEATURES, N_JOBS, Choice, Satisfies
 from fastml._core.softmax import best_classes, softmax
-from fastml._core.spread import column_spread
+from fastml._core.spread import Spread, column_spread
 from fastml._core.table import Table
 from fastml._core.targets import encode_labels, positions
 from fastml._core.values import Array, quote
@@ -145,10 +145,12 @@ class Generative(Classifier, Generic[Statistics]):
         try:
             self._statistics = self._measure(table, codes, weights)
         except TooLargeError:
-            spread = column_spread(table, weights, self.n_jobs)
-            exponents = np.frexp(np.maximum(-spread.low, spread.high))[1]
-            self._units = 0.5 ** np.maximum(exponents - SAFE_EXPONENT // 2, 0)
+            self._choose_units(column_spread(table, weights, self.n_jobs))
             self._statistics = self._measure(self._in_units(table), codes, weights)
+
+    def _choose_units(self, spread: Spread) -> None:
+        exponents = np.frexp(np.maximum(-spread.low, spread.high))[1]
+        self._units = 0.5 ** np.maximum(exponents - SAFE_EXPONENT // 2, 0)
 
     def _read_rows(self, X: Any) -> Table:
         return self._in_units(self._read_table(X))

@@ -58,8 +58,8 @@ class Discriminant(Generative[Statistics]):
     def _check_mergeable(self) -> None:
         if self.shrinkage == "auto":
             raise ValueError(
-                "shrinkage='auto' needs all of the rows at once. Give partial_fit a number, or "
-                "call fit."
+                "shrinkage='auto' needs all of the rows at once. Give it a number, or call the "
+                "model's own fit."
             )
 
     def _describe_classes(self, moments: Moments) -> tuple[Floats, Floats]:

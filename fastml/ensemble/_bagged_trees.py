@@ -94,9 +94,7 @@ class Forest(TreeModel, Bagged):
             With `bootstrap`, rows are drawn in proportion to their weights; without it, the trees
             take the weights. A row of weight 0 is absent.
         """
-        if not self.bootstrap and (self.oob_score or self.max_samples is not None):
-            name = "oob_score" if self.oob_score else "max_samples"
-            raise ValueError(f"{name} needs bootstrap=True: without it every tree has every row.")
+        self._check_bootstrap()
         schema = self._continued.schema_ if self._continued else None
         examples = self._learn_examples(X, y, sample_weight, schema)
         sampling = self._plan_sampling(examples)
@@ -175,6 +173,11 @@ class Forest(TreeModel, Bagged):
     def _walked(self) -> tuple[list[Tree], Descent]:
         self._check_trees()
         return self._trees(), Descent(self._trees())
+
+    def _check_bootstrap(self) -> None:
+        if not self.bootstrap and (self.oob_score or self.max_samples is not None):
+            name = "oob_score" if self.oob_score else "max_samples"
+            raise ValueError(f"{name} needs bootstrap=True: without it every tree has every row.")
 
     def _plan_sampling(self, examples: Examples) -> Sampling:
         n_rows, targets = examples.table.n_rows, digest(examples.targets)

@@ -71,15 +71,22 @@ class LinearRegressor(Regressor):
     def _read_targets(self, y: Any, n_rows: int, weights: Floats | None) -> Floats:
         return read_target_columns(y, n_rows)
 
-    def _learn_problem(self, X: Any, y: Any, sample_weight: Any, drop_first: bool) -> Problem:
+    def _learn_problem(self, X: Any, y: Any, sample_weight: Any) -> Problem:
         table = self._learn_table(X)
         weights = read_weights(sample_weight, table.n_rows)
         targets = self._read_targets(y, table.n_rows, weights)
-        self.indicators_ = table.indicators(weights, drop_first=drop_first)
-        self._centred = bool(self.fit_intercept)
-        self._is_flat = targets.shape[1] == 1 and not _is_2d(y)
+        self._learn_terms(table, weights, targets.shape[1] == 1 and not _is_2d(y))
         design = Design(table, self.indicators_, self.n_jobs)
         return Problem(design, targets, weights, self._centred)
+
+    def _learn_terms(self, table: Table, weights: Floats | None, is_flat: bool) -> None:
+        self.indicators_ = table.indicators(weights, drop_first=self._drops_first)
+        self._centred, self._is_flat = bool(self.fit_intercept), is_flat
+
+    @property
+    def _drops_first(self) -> bool:
+        """Whether a category's first level would be aliased."""
+        return self.fit_intercept
 
     def _read_problem(self, X: Any, y: Any, sample_weight: Any) -> Problem:
         """Read rows as `fit` did."""
@@ -186,12 +193,17 @@ def fit_problem(
 
 
 def solve_penalised(
-    factor: Factor, p: int, alphas: Floats, centred: bool, positive: bool = False
+    factor: Factor,
+    p: int,
+    alphas: Floats,
+    centred: bool,
+    positive: bool = False,
+    shortest: bool = False,
 ) -> Solution:
     """Solve for each target with its own further penalty."""
-    solution = solve_factor(factor.penalised(alphas[0], p), p, centred, positive)
+    solution = solve_factor(factor.penalised(alphas[0], p), p, centred, positive, shortest)
     for alpha in set(alphas.tolist()) - {alphas[0]}:
-        coef = solve_factor(factor.penalised(alpha, p), p, centred, positive).coef
+        coef = solve_factor(factor.penalised(alpha, p), p, centred, positive, shortest).coef
         solution.coef[:, alphas == alpha] = coef[:, alphas == alpha]
     return solution
 

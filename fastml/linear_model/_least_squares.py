@@ -90,7 +90,7 @@ class LinearRegression(TestedRegressor):
         """Add rows to those fitted so far. The first call must show every category."""
         previous = self._previous
         if previous is None:
-            problem = self._learn_problem(X, y, sample_weight, self.fit_intercept)
+            problem = self._learn_problem(X, y, sample_weight)
         else:
             self._continue_from(previous)
             problem = self._read_problem(X, y, sample_weight)
@@ -117,7 +117,7 @@ class LinearRegression(TestedRegressor):
         return self._fit_rows(X, y, weights, precision=True)
 
     def _fit_rows(self, X: Any, y: Any, sample_weight: Any, precision: bool) -> Self:
-        problem = self._learn_problem(X, y, sample_weight, self.fit_intercept)
+        problem = self._learn_problem(X, y, sample_weight)
         self.rows_ = FittedRows.of(problem.design.n_rows, problem.weights, precision)
         alphas = np.zeros(problem.targets.shape[1])
         solution, statistics, _ = fit_problem(

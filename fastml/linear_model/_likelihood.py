@@ -4,6 +4,8 @@ Here the first class is the baseline, so a softmax keeps its first column of par
 """
 
 import math
+from functools import partial
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
@@ -167,27 +169,32 @@ class _Firth(Objective):
     def at(self, theta: Floats, curvature: Curvature = "none", grain: float = 0.0) -> Point:
         point, _, covariance = _inspect(self._plain, theta)
         sign, log_determinant = np.linalg.slogdet(np.asarray(point.curvature))
-        columns, (size, k) = self.passes.columns, self.shape
-
-        def adjust(rows: slice) -> Floats:
-            values, p = rows_and_probabilities(
-                columns.design, rows, columns.centre, theta.reshape(size, k)
-            )
-            spread = margin_covariances(values, covariance)
-            pull = np.einsum("ikk->ik", spread) - 2 * np.einsum("ikl,il->ik", spread, p)
-            pull = p * (pull - (p * pull).sum(axis=1, keepdims=True))
-            if columns.weights is not None:
-                pull *= columns.weights[rows, None]
-            return np.asarray(values.T @ pull)
-
-        n_rows, n_jobs = columns.design.n_rows, columns.design.n_jobs
-        parts = map_blocks(
-            adjust, n_rows, n_rows * size * k * k, "Fitting", n_jobs, BLOCK_CELLS // 8
-        )
-        gradient = point.gradient - np.ravel(sum(parts)) / 2
+        pull = self.passes.gather(partial(_firth_pull, theta.reshape(self.shape), covariance), add)
+        gradient = point.gradient - pull / 2
         gradient[self.fixed] = 0
         value = point.value - log_determinant / 2 if sign > 0 else math.inf
         return Point(theta, value, gradient, None if curvature == "none" else point.curvature)
+
+
+def _firth_pull(theta: Floats, covariance: Floats, passes: Passes) -> Floats:
+    """Return these rows' part of the gradient of the information's log-determinant."""
+    columns, (size, k) = passes.columns, theta.shape
+
+    def adjust(rows: slice) -> Floats:
+        values, p = rows_and_probabilities(columns.design, rows, columns.centre, theta)
+        spread = margin_covariances(values, covariance)
+        pull = np.einsum("ikk->ik", spread) - 2 * np.einsum("ikl,il->ik", spread, p)
+        pull = p * (pull - (p * pull).sum(axis=1, keepdims=True))
+        if columns.weights is not None:
+            pull *= columns.weights[rows, None]
+        return np.asarray(values.T @ pull)
+
+    n_rows, n_jobs = columns.design.n_rows, columns.design.n_jobs
+    with single_threaded_blas():
+        parts = map_blocks(
+            adjust, n_rows, n_rows * size * k * k, "Fitting", n_jobs, BLOCK_CELLS // 8
+        )
+    return np.ravel(sum(parts))
 
 
 def _inspect(objective: Objective, theta: Floats) -> tuple[Point, Floats, Floats]:

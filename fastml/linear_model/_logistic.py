@@ -10,12 +10,13 @@ from fastml._core.design import Design, Floats
 from fastml._core.errors import convergence_warning_class, warn
 from fastml._core.estimator import fitting
 from fastml._core.linear import SoftmaxClassifier
-from fastml._core.moments import moments
+from fastml._core.moments import Moments, moments
 from fastml._core.parameters import Boolean, Choice, Real
 from fastml._core.primal.estimator import PrimalClassifier, read_examples
 from fastml._core.primal.newton import minimise
 from fastml._core.primal.objective import MOST_PARAMETERS, Objective
 from fastml._core.primal.passes import Columns, Kind, Loss, Passes
+from fastml._core.table import Table
 from fastml._core.values import Array, quote
 from fastml._core.weights import counts_rows
 from fastml.linear_model._likelihood import Likelihood, find_aliased, maximise_likelihood
@@ -128,12 +129,20 @@ class LogisticRegression(PrimalClassifier, SoftmaxClassifier):
     @fitting
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model. A whole `sample_weight` counts its row that many times."""
-        ridge, lasso = self._strengths()
-        penalised = bool(ridge or lasso)
         table = self._learn_table(X, self.categorical_features)
         self.classes_, codes, weights = read_examples(
             y, sample_weight, self.class_weight, table.n_rows
         )
+        design, has_tests = self._learn_design(table, weights)
+        found = moments(design, weights, diagonal=not has_tests)
+        columns = Columns(design, weights, found, self.fit_intercept)
+        passes = Passes(columns, codes, len(self.classes_), Loss(Kind.LOGISTIC))
+        self._fit_passes(passes, found, has_tests, has_tests and counts_rows(weights))
+        return self
+
+    def _learn_design(self, table: Table, weights: Floats | None) -> tuple[Design, bool]:
+        """Choose the indicator columns. Also say whether the fit will have tests."""
+        penalised = any(self._strengths())
         self.indicators_ = table.indicators(
             weights, drop_first=self.fit_intercept and not penalised
         )
@@ -144,16 +153,18 @@ class LogisticRegression(PrimalClassifier, SoftmaxClassifier):
                 f"firth=True takes at most {MOST_PARAMETERS:,} coefficients, but this model has "
                 f"{size:,}. Use a finite C instead."
             )
-        has_tests = not penalised and size <= MOST_PARAMETERS
-        found = moments(design, weights, diagonal=not has_tests)
-        columns = Columns(design, weights, found, self.fit_intercept)
-        passes = Passes(columns, codes, n_classes, Loss(Kind.LOGISTIC))
-        slopes = np.append(np.ones(design.n_columns), 0)
+        return design, not penalised and size <= MOST_PARAMETERS
+
+    def _fit_passes(self, passes: Passes, found: Moments, has_tests: bool, counted: bool) -> None:
+        """Fit from sums over the rows alone. Weights are `counted` if they repeat rows."""
+        (ridge, lasso), columns, n_classes = self._strengths(), passes.columns, len(self.classes_)
+        penalised = bool(ridge or lasso)
+        slopes = np.append(np.ones(len(columns.centre)), 0)
         fixed, start = (slopes == 0) & (not self.fit_intercept), self._earlier_fit(columns.centre)
         self.likelihood_: Likelihood | None = None
         if has_tests:
             fixed[:-1] = find_aliased(found, self.fit_intercept)
-            counted = self.class_weight is None and counts_rows(weights)
+            counted = counted and self.class_weight is None
             solution, self.likelihood_ = maximise_likelihood(
                 passes, fixed, counted, self.firth, self.tol, self._budget, start
             )
@@ -173,7 +184,6 @@ class LogisticRegression(PrimalClassifier, SoftmaxClassifier):
             self._warn_unconverged(solution.n_iter)
         elif not (penalised or has_tests):
             self._warn_if_all_separated(passes, theta)
-        return self
 
     def summary(
         self,
@@ -264,8 +274,7 @@ class LogisticRegression(PrimalClassifier, SoftmaxClassifier):
 
     def _warn_if_all_separated(self, passes: Passes, theta: Floats) -> None:
         """Without a Hessian, only complete separation shows: no row can be on the wrong side."""
-        weights = passes.columns.weights
-        lightest = 1 if weights is None else weights[weights > 0].min()
+        lightest = passes.gather(_least_weight, min)
         if passes.sweep(np.ascontiguousarray(theta), "none").loss < lightest * math.log(2):
             warn(
                 "The columns separate the classes completely, so the slopes have no finite "
@@ -286,3 +295,8 @@ class LogisticRegression(PrimalClassifier, SoftmaxClassifier):
             ((p + 1, n_classes, n_classes), "bool"),
         ]:
             raise ValueError("This LogisticRegression is damaged: its tests do not fit its terms.")
+
+
+def _least_weight(passes: Passes) -> float:
+    weights = passes.columns.weights
+    return 1.0 if weights is None else float(weights[weights > 0].min())

@@ -19,6 +19,7 @@ from fastml._core.parameters import (
 )
 from fastml._core.scores import Floats
 from fastml.linear_model._base import (
+    Fit,
     LinearRegressor,
     check_factor,
     count_present,
@@ -27,6 +28,7 @@ from fastml.linear_model._base import (
     solve_penalised,
 )
 from fastml.linear_model._factor import Factor
+from fastml.linear_model._inference import FittedRows
 from fastml.linear_model._left_out import LeftOut
 from fastml.linear_model._solvers import Problem
 from fastml.metrics import get_scorer
@@ -122,25 +124,44 @@ class Ridge(LinearRegressor):
     @fitting
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit one target, or each column of `y`. A weight counts its row that many times."""
-        alphas = np.array(self.alpha, np.float64, ndmin=1)
-        problem = self._learn_problem(X, y, sample_weight, self.fit_intercept and not alphas.any())
-        n_targets = problem.targets.shape[1]
-        if len(alphas) not in (1, n_targets):
-            raise ValueError(f"alpha has {len(alphas)} values, but y has {n_targets} target(s).")
-        solution, statistics, steps = fit_problem(
+        problem = self._learn_problem(X, y, sample_weight)
+        fit = fit_problem(
             problem,
-            np.resize(alphas, n_targets),
+            self._alphas(problem.targets.shape[1]),
             _is_wide(problem),
             positive=self.positive,
             tol=self.tol,
             max_iter=self.max_iter,
         )
+        return self._keep(fit)
+
+    def _fit_factor(self, factor: Factor, rows: FittedRows) -> Self:
+        """Fit from the statistics of rows alone, given `indicators_`."""
+        p = len(self.indicators_.sources)
+        alphas, is_wide = self._alphas(len(factor.origin) - p), rows.n_present < p + self._centred
+        factor = factor.penalised(least := alphas.min(), p)
+        solution = solve_penalised(factor, p, alphas - least, self._centred, self.positive, is_wide)
+        return self._keep(Fit(solution, factor))
+
+    @property
+    def _drops_first(self) -> bool:
+        return self.fit_intercept and not np.any(self.alpha)
+
+    def _alphas(self, n_targets: int) -> Floats:
+        alphas = np.array(self.alpha, np.float64, ndmin=1)
+        if len(alphas) not in (1, n_targets):
+            raise ValueError(f"alpha has {len(alphas)} values, but y has {n_targets} target(s).")
+        return np.resize(alphas, n_targets)
+
+    def _keep(self, fit: Fit) -> Self:
+        solution, statistics, steps = fit
+        n_targets = solution.coef.shape[1]
         self._is_flat = n_targets == 1
         self._adopt(solution.coef, statistics)
         self.n_iter_ = np.ones(n_targets, int) if steps is None else steps
         self.solver_ = "cholesky" if steps is None else "sparse_cg"
         # With the penalty in it, from which a search reaches any larger one.
-        self._factor = statistics if isinstance(statistics, Factor) and alphas.all() else None
+        self._factor = statistics if isinstance(statistics, Factor) and np.all(self.alpha) else None
         return self
 
     def _path(self) -> tuple[str, Callable[..., Any]]:
@@ -252,7 +273,7 @@ class RidgeCV(LinearRegressor):
         groups: ArrayLike | None = None,
     ) -> Self:
         """Score each penalty, and fit with the best. A row is left out with all of its weight."""
-        problem = self._learn_problem(X, y, sample_weight, drop_first=False)
+        problem = self._learn_problem(X, y, sample_weight)
         alphas, n_targets = np.array(self.alphas, np.float64, ndmin=1), problem.targets.shape[1]
         self._is_flat = n_targets == 1
         if self.cv is not None:
@@ -266,6 +287,10 @@ class RidgeCV(LinearRegressor):
         self.alpha_, self.best_score_ = alphas[best], scores.max(axis=0)
         self._adopt(*left_out.fit(np.resize(self.alpha_, n_targets)))
         return self
+
+    @property
+    def _drops_first(self) -> bool:
+        return False
 
     def _search(self, X: Any, y: Any, sample_weight: Any, groups: Any, alphas: Floats) -> None:
         if self.store_cv_results or self.alpha_per_target:

@@ -38,7 +38,15 @@ class Examples(NamedTuple):
 def read_examples(y: Any, sample_weight: Any, class_weight: Any, n_rows: int) -> Examples:
     classes, codes = encode_labels(y, n_rows)
     weights = read_weights(sample_weight, n_rows)
-    if (factors := class_weights(class_weight, classes, codes, weights)) is not None:
+    factors = class_weights(class_weight, classes, codes, weights)
+    return weigh_examples(classes, codes, weights, factors)
+
+
+def weigh_examples(
+    classes: Array, codes: NDArray[np.int32], weights: Floats | None, factors: Floats | None
+) -> Examples:
+    """Apply each class's factor, and drop the classes that are left with no weight."""
+    if factors is not None:
         weights = factors[codes] if weights is None else factors[codes] * weights
     if weights is not None and not (present := np.bincount(codes, weights) > 0).all():
         classes, codes = classes[present], (present.cumsum(dtype=np.int32) - 1).clip(0)[codes]

@@ -1,11 +1,12 @@
 """The solver's only view of the rows: sums that add over any division of them."""
 
 import math
+from collections.abc import Callable
 from copy import copy
 from enum import IntEnum
 from functools import reduce
 from operator import iadd
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +19,7 @@ from fastml._core.threads import Job
 from fastml._kernels.margins import sweep
 
 Curvature = Literal["none", "diagonal", "full"]
+_Sum = TypeVar("_Sum")
 
 # A sparse column is centred only if its mean is this many deviations from 0, which costs digits.
 _FAR = 16
@@ -54,6 +56,11 @@ class Sums(NamedTuple):
     drift: float
     gradient: Floats
     curvature: Floats | None
+
+    def merge(self, other: "Sums") -> "Sums":
+        """Return the sums of both sets of rows together."""
+        pairs: Any = zip(self, other, strict=True)
+        return Sums._make(None if ours is None else ours + theirs for ours, theirs in pairs)
 
 
 class Columns:
@@ -93,16 +100,29 @@ class Columns:
 
 
 class Passes:
-    """Sums over labelled rows, with the same bits at any thread count."""
+    """Sums over labelled rows, with the same bits at any thread count.
+
+    If the rows are only a part of the table, `class_weights` are those of the whole.
+    """
+
+    # Whether the rows are in this process, where the solver may sample them or restate them.
+    has_rows = True
 
     def __init__(
-        self, columns: Columns, codes: NDArray[np.int32], n_classes: int, loss: Loss
+        self,
+        columns: Columns,
+        codes: NDArray[np.int32],
+        n_classes: int,
+        loss: Loss,
+        class_weights: Floats | None = None,
     ) -> None:
         self.columns, self.codes, self.loss = columns, codes, loss
-        self.n_rows, self._step = len(codes), 1
+        self.n_rows, self._step = columns.design.n_rows, 1
         self.n_margins = k = 1 if n_classes == 2 else n_classes
         self._n_pairs = n_classes * (n_classes - 1) // 2
-        self.class_weights = np.bincount(codes, columns.weights, n_classes).astype(np.float64)
+        if class_weights is None:
+            class_weights = np.bincount(codes, columns.weights, n_classes).astype(np.float64)
+        self.class_weights = class_weights
         # A rare class has few rows to stand for it, so it is thinned less.
         shares = np.minimum(self.class_weights * n_classes, columns.weight) / self.n_rows
         self._grains = shares * (self._n_pairs > _PAIRS_A_ROW)
@@ -123,6 +143,12 @@ class Passes:
         twin = copy(self)
         twin._step, twin.n_rows = self._step * step, self.n_rows // step
         return twin
+
+    def gather(
+        self, measure: Callable[["Passes"], _Sum], merge: Callable[[_Sum, _Sum], _Sum]
+    ) -> _Sum:
+        """Measure each part of the rows where it is, and merge the results. Here there is one."""
+        return measure(self)
 
     def sweep(self, theta: Floats, curvature: Curvature, grain: float = 0.0) -> Sums:
         """Sum at `theta`. A positive `grain`, in rows, thins a softmax's Hessian."""

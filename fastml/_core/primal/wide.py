@@ -51,6 +51,7 @@ class RowSpace:
         design = columns.design
         return bool(
             design.n_rows <= min(_MOST_ROWS, design.n_columns / _COLUMNS_A_ROW)
+            and objective.passes.has_rows
             and objective.patience
             and not design.is_sparse
             and lasso is None

@@ -1,0 +1,122 @@
+"""Time fits on a local Dask cluster: beyond its memory, and with two workers against one."""
+
+import argparse
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+import dask.dataframe as dd
+import joblib
+import numpy as np
+import pandas as pd
+from distributed import Client, wait
+
+from benchmarks.report import print_header, print_row, ratio
+from fastml import clone, distributed
+from fastml.discriminant_analysis import LinearDiscriminantAnalysis
+from fastml.ensemble import RandomForestClassifier
+from fastml.linear_model import LinearRegression, LogisticRegression
+
+COLUMNS = [f"x{index}" for index in range(20)]
+PARTITION_ROWS = 100_000
+PARTITION_BYTES = PARTITION_ROWS * 8 * (len(COLUMNS) + 1)
+TIMES_THE_MEMORY = 4
+
+
+def partition(seed: int, n_rows: int = PARTITION_ROWS) -> pd.DataFrame:
+    rng = np.random.default_rng(seed)
+    X = rng.random((len(COLUMNS), n_rows)).T - 0.5
+    odds = 8 * (X[:, 0] + X[:, 1]) + 20 * X[:, 2] * X[:, 3]
+    return pd.DataFrame(X, columns=COLUMNS).assign(y=(odds > rng.logistic(size=n_rows)) * 1)
+
+
+def local_cluster(n_workers: int, memory_limit: int | None = None) -> Client:
+    client = Client(
+        n_workers=n_workers,
+        threads_per_worker=1,
+        memory_limit=memory_limit,
+        host="127.0.0.1",
+        dashboard_address=None,
+        silence_logs="error",
+    )
+    client.run(_load_libraries)
+    return client
+
+
+def print_beyond_memory(megabytes: int, n_trees: int) -> None:
+    n_partitions = -(-TIMES_THE_MEMORY * 2 * megabytes * 10**6 // PARTITION_BYTES)
+    print(
+        f"{n_partitions * PARTITION_ROWS:,} rows, {n_partitions * PARTITION_BYTES / 1e6:,.0f} MB, "
+        f"on two workers of {megabytes} MB\n"
+    )
+    models = (
+        LinearRegression(),
+        LinearDiscriminantAnalysis(),
+        LogisticRegression(),
+        RandomForestClassifier(n_trees, random_state=0),
+    )
+    test = partition(n_partitions)
+    with tempfile.TemporaryDirectory() as folder, local_cluster(2, megabytes * 10**6) as client:
+        wait(client.map(partial(_write, Path(folder)), range(n_partitions)))
+        table = dd.read_parquet(folder)
+        print_header("model", "seconds", "held-out score", "workers lost")
+        for model in models:
+            workers = set(client.nthreads())
+            seconds = _seconds(distributed.fit, model, table[COLUMNS], table["y"])
+            score, lost = model.score(test[COLUMNS], test["y"]), workers - set(client.nthreads())
+            print_row(type(model).__name__, f"{seconds:.1f}", f"{score:.3f}", str(len(lost)))
+
+
+def print_speed_up(n_rows: int, n_trees: int) -> None:
+    forest, rows = RandomForestClassifier(n_trees, random_state=0), partition(0, n_rows)
+    spread = []
+    for n_workers in 1, 2:
+        with local_cluster(n_workers):
+            table = dd.from_map(partial(partition, n_rows=n_rows // 4), range(4)).persist()
+            wait(table)
+            spread.append(_seconds(distributed.fit, clone(forest), table[COLUMNS], table["y"]))
+    # joblib leaves a cluster of one thread unused, so one thread of this process stands for it.
+    with local_cluster(2), joblib.parallel_config(backend="dask"):
+        shared = [
+            _seconds(clone(forest).set_params(n_jobs=n_jobs).fit, rows[COLUMNS], rows["y"])
+            for n_jobs in (1, 2)
+        ]
+    print_header(f"{n_trees} trees, {n_rows:,} rows", "one worker, s", "two, s", "speed-up")
+    for name, (one, two) in {"distributed.fit": spread, "joblib back end": shared}.items():
+        print_row(name, f"{one:.2f}", f"{two:.2f}", ratio(one / two))
+
+
+def _load_libraries() -> None:
+    """Keep a worker's imports out of the timings."""
+    rows = partition(0, 100)
+    for model in RandomForestClassifier(2), LogisticRegression():
+        model.fit(rows[COLUMNS], rows["y"])
+
+
+def _write(folder: Path, seed: int) -> None:
+    path = folder / f"{seed:05}.parquet"
+    partition(seed).to_parquet(path, compression=None, use_dictionary=False)
+
+
+def _seconds(call, *arguments) -> float:
+    start = time.perf_counter()
+    call(*arguments)
+    return time.perf_counter() - start
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.cluster", description=__doc__)
+    parser.add_argument("--skip", choices=["memory", "speed-up"])
+    parser.add_argument("--megabytes", type=int, default=500, help="each worker's memory limit")
+    parser.add_argument("--rows", type=int, default=200_000, help="the table for the speed-up")
+    parser.add_argument("--trees", type=int, default=48)
+    arguments = parser.parse_args()
+    if arguments.skip != "memory":
+        print_beyond_memory(arguments.megabytes, arguments.trees)
+    if arguments.skip != "speed-up":
+        print_speed_up(arguments.rows, arguments.trees)
+
+
+if __name__ == "__main__":
+    main()

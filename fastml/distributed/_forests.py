@@ -1,0 +1,131 @@
+"""Forests: the rows are dealt at random into samples that fit a worker, and trees grow on those."""
+
+import math
+from functools import partial
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from fastml._core.targets import group_rows, read_targets
+from fastml._core.threads import Job, nested
+from fastml._core.weights import Weights, class_weights
+from fastml._core.workers import Draft
+from fastml.distributed._partitions import Partitions, Raw, lazily
+from fastml.distributed._parts import Part, class_reader, joined, part_reader
+from fastml.distributed._survey import Outline, Survey
+from fastml.ensemble._bagged_trees import Forest, Grown
+from fastml.tree._base import ClassifyingTrees, Examples
+from fastml.tree._growing import MAX_ROWS, Settings
+
+# More trees in a task share one ranking of the sample; fewer leave more memory for rows.
+_MOST_TREES_A_TASK = 12
+# The share of a worker's memory for its tasks. Dask starts to move data to disk at 0.6.
+_MEMORY_SHARE = 0.35
+# A cell is held in a piece of the sample, in the sample and as a rank.
+_BYTES_A_CELL, _BYTES_A_ROW_OF_A_TREE = 20, 64
+
+
+def fit_forest(
+    forest: Forest, raw: Partitions[Raw], survey: Survey, sample_rows: int | None
+) -> None:
+    outline = Outline(survey, by_weight=True)
+    outline.schema.refuse_doubtful_text()
+    forest._adopt_schema(outline.schema)
+    forest.estimator_, forest.estimators_, forest.n_outputs_ = forest.estimator, [], 1
+    factors, read = None, lambda y, n_rows, _: read_targets(y, n_rows)
+    if isinstance(forest, ClassifyingTrees):
+        forest.classes_, forest.n_classes_ = survey.classes, len(survey.classes)
+        each = np.arange(forest.n_classes_, dtype=np.int32)
+        balance = forest._class_weight_of_table()
+        factors = class_weights(balance, survey.classes, each, survey.class_weights)
+        read = class_reader(survey.classes)
+
+    raw.client.wait_for_workers(1)
+    workers = list(raw.client.scheduler_info(n_workers=-1)["workers"].values())
+    seeds = forest._new_seeds(set())
+    n_samples = math.ceil(survey.n_rows / (sample_rows or _rows_that_fit(survey, workers)))
+    parts = raw.map(part_reader(outline.schema, read))
+    samples = _draw_samples(parts, n_samples, min(n_samples, len(seeds)), seeds[0][0])
+    grow = partial(_grow, Draft(forest, verbose=0), factors)
+    tasks = {
+        batch: lazily(partial(grow, [seeds[i] for i in batch]), samples[batch[0] % len(samples)])
+        for batch in _batches(len(seeds), len(samples), sum(w["nthreads"] for w in workers))
+    }
+    forest.estimators_ = _collect(forest, raw.client, tasks, seeds)
+    _ = forest._descent  # now, so that predicting changes nothing
+
+
+def _rows_that_fit(survey: Survey, workers: list[dict[str, Any]]) -> int:
+    """Return the rows of a sample with which every thread of the smallest worker can be busy."""
+    from distributed.system import MEMORY_LIMIT
+
+    memory = min((w["memory_limit"] or MEMORY_LIMIT) / w["nthreads"] for w in workers)
+    row_bytes = survey.n_cells / survey.n_rows * _BYTES_A_CELL
+    row_bytes += _MOST_TREES_A_TASK * _BYTES_A_ROW_OF_A_TREE
+    return int(np.clip(_MEMORY_SHARE * memory / row_bytes, 1, MAX_ROWS))
+
+
+def _draw_samples(parts: Partitions[Part], n_samples: int, n_kept: int, seed: int) -> list[Any]:
+    """Deal each partition's rows evenly into `n_samples`, and return the first `n_kept`."""
+
+    def deal(part: Part) -> dict[int, Part]:
+        if n_samples == 1:
+            return {0: part}
+        generator = np.random.default_rng([seed, part.number])
+        turns = generator.permutation(part.table.n_rows) + generator.integers(n_samples)
+        hands = group_rows(np.minimum(turns % n_samples, n_kept), n_kept + 1)[:n_kept]
+        return {index: part.subset(rows) for index, rows in enumerate(hands)}
+
+    dealt = parts.map(deal)
+    return [lazily(_join, *dealt.map(itemgetter(index)).values) for index in range(n_kept)]
+
+
+def _join(*pieces: Part | None) -> Part:
+    return joined([piece for piece in pieces if piece is not None])
+
+
+def _batches(n_trees: int, n_samples: int, n_threads: int) -> list[tuple[int, ...]]:
+    """Give tree i to sample i % n_samples, in tasks that keep the threads equally busy."""
+    n_rounds = math.ceil(n_trees / (n_threads * _MOST_TREES_A_TASK))
+    size = math.ceil(n_trees / (n_threads * n_rounds))
+    shares = [np.arange(first, n_trees, n_samples) for first in range(n_samples)]
+    return [
+        tuple(batch.tolist())
+        for share in shares
+        for batch in np.array_split(share, math.ceil(len(share) / size))
+    ]
+
+
+def _grow(
+    draft: Draft[Forest], factors: Weights | None, seeds: list[list[int]], sample: Part
+) -> tuple[list[Grown], Settings]:
+    forest, weights = draft.open(), sample.weights
+    if factors is not None:
+        weights = factors[sample.targets] * (1 if weights is None else weights)
+    examples = Examples(sample.table, sample.targets, forest._class_count, sample.weights, weights)
+    if not examples.n_present:
+        raise ValueError("One of the forest's samples has no row with weight. Raise sample_rows.")
+    settings = forest._settings(examples, ties_by_seed=True)
+    with nested():
+        sampling = forest._plan_sampling(examples)
+        return forest._grow_trees(examples, sampling, settings, seeds), settings
+
+
+def _collect(
+    forest: Forest, client: Any, tasks: dict[tuple[int, ...], Any], seeds: list[list[int]]
+) -> list[Any]:
+    """Fetch the trees as they are ready, and let the workers forget them."""
+    from distributed import as_completed
+
+    members: list[Any] = [None] * len(seeds)
+    batch_of = dict(zip(client.compute(list(tasks.values())), tasks, strict=True))
+    with Job(None, cost=0, label="Growing trees", total=len(seeds), in_caller=True) as job:
+        for future in as_completed(list(batch_of), loop=client.loop):  # type: ignore[no-untyped-call]
+            grown, settings = future.result()
+            for index, one in zip(batch_of.pop(future), grown, strict=True):
+                members[index] = forest._new_member(one, settings, None, seeds[index][1])
+                forest._report(index, "Grew")
+                job.advance()
+            future.release()
+    return members

@@ -1,0 +1,145 @@
+"""A Dask collection as a list of lazy partitions, and running tasks over them."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial, reduce
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from fastml._core.threads import Job, nested
+
+_Value = TypeVar("_Value")
+_Result = TypeVar("_Result")
+
+# How many results one task merges: more make fewer tasks, and hold more in memory at once.
+_FAN_IN = 8
+_SECONDS_A_REDRAW = 0.2
+
+
+class Raw(NamedTuple):
+    """One partition of the caller's arguments."""
+
+    number: int
+    X: Any
+    y: Any
+    sample_weight: Any
+
+
+class Partitions(Generic[_Value]):
+    """A lazy value for each partition. None stands for no rows, and tasks pass it by.
+
+    Dask knows how each value is made, so it makes again whatever a lost worker held.
+    """
+
+    def __init__(self, client: Any, values: list[Any]) -> None:
+        self.client, self.values = client, values
+
+    def map(self, task: Callable[[_Value], _Result | None]) -> "Partitions[_Result]":
+        values = [lazily(partial(_visit, task, i), value) for i, value in enumerate(self.values)]
+        return Partitions(self.client, values)
+
+    def kept(self) -> "Partitions[_Value]":
+        """Compute the values once for many passes. Workers move to disk what does not fit."""
+        return Partitions(self.client, self.client.persist(self.values))
+
+    def total(
+        self,
+        task: Callable[[_Value], _Result],
+        merge: Callable[[_Result, _Result], _Result] = lambda a, b: a.merge(b),  # type: ignore[attr-defined]
+    ) -> _Result:
+        """Merge every partition's `task(value)`, in an order that no cluster changes."""
+        values = self.map(task).values
+        while len(values) > 1:
+            starts = range(0, len(values), _FAN_IN)
+            values = [lazily(partial(_merged, merge), *values[i : i + _FAN_IN]) for i in starts]
+        total: _Result | None = _awaited(self.client.compute(values[0]))
+        if total is None:
+            raise ValueError("X has 0 rows in all of its partitions, but at least 1 is required.")
+        return total
+
+
+def open_partitions(X: Any, y: Any, sample_weight: Any) -> Partitions[Raw]:
+    """Pair up the partitions of the arguments, of which only X is required."""
+    from distributed import get_client
+
+    blocks = _blocks(X, "X")
+    others = []
+    for name, values in ("y", y), ("sample_weight", sample_weight):
+        others.append([None] * len(blocks) if values is None else _blocks(values, name, X))
+        if len(others[-1]) != len(blocks):
+            raise ValueError(
+                f"{name} has {len(others[-1]):,} partitions, but X has {len(blocks):,}. Take both "
+                "from one frame, or give arrays the same chunks of rows."
+            )
+    try:
+        client = get_client()
+    except ValueError:
+        raise ValueError(
+            "fastml.distributed.fit needs a cluster. distributed.Client() starts a local one."
+        ) from None
+    rows = enumerate(zip(blocks, *others, strict=True))
+    return Partitions(client, [lazily(partial(_pair_up, i), *parts) for i, parts in rows])
+
+
+def lazily(task: Callable[..., Any], *values: Any) -> Any:
+    """Return the lazy `task(*values)`."""
+    from dask.delayed import delayed
+
+    return delayed(task, pure=False)(*values)
+
+
+def is_array(collection: Any, name: str) -> bool:
+    """Tell a Dask array from a Dask frame or series, and refuse all else."""
+    if not (hasattr(collection, "to_delayed") and hasattr(collection, "ndim")):
+        raise TypeError(
+            f"{name} must be a Dask array, frame or series; got {type(collection).__name__}. For "
+            "data in memory, call the estimator's own method."
+        )
+    return hasattr(collection, "chunks") and not hasattr(collection, "map_partitions")
+
+
+def in_whole_rows(array: Any) -> Any:
+    """Return a Dask array that is divided only between its rows."""
+    return array.rechunk(dict.fromkeys(range(1, array.ndim), -1))
+
+
+def _blocks(collection: Any, name: str, X: Any = None) -> list[Any]:
+    if not is_array(collection, name):
+        # The optimiser joins a file's partitions by the columns in use, so y would not match X.
+        return list(collection.to_delayed(optimize_graph=False))
+    # An unknown length is NaN, which equals nothing.
+    if X is not None and is_array(X, "X") and collection.shape[0] == X.shape[0]:
+        collection = collection.rechunk({0: X.chunks[0]})
+    return list(in_whole_rows(collection).to_delayed().ravel())
+
+
+def _pair_up(number: int, X: Any, y: Any, sample_weight: Any) -> Raw | None:
+    for name, values in ("y", y), ("sample_weight", sample_weight):
+        if values is not None and values.shape[0] != X.shape[0]:
+            raise ValueError(
+                f"In partition {number}, {name} has {values.shape[0]:,} values for "
+                f"{X.shape[0]:,} rows. It must be partitioned as X is."
+            )
+    return Raw(number, X, y, sample_weight) if X.shape[0] else None
+
+
+def _visit(task: Callable[[Any], Any], number: int, value: Any) -> Any:
+    try:
+        with nested():
+            return None if value is None else task(value)
+    except ValueError as error:
+        error.add_note(f"This is in partition {number}, and row numbers are its own.")
+        raise
+
+
+def _merged(merge: Callable[[Any, Any], Any], *results: Any) -> Any:
+    present = [result for result in results if result is not None]
+    return reduce(merge, present) if present else None
+
+
+def _awaited(future: Any) -> Any:
+    with Job(None, cost=0, label="Reading partitions", in_caller=True) as job:
+        while not future.done():
+            with suppress(TimeoutError):
+                future.exception(timeout=_SECONDS_A_REDRAW)
+            job.advance(0)
+    return future.result()
