@@ -38,7 +38,7 @@ def encode_column(
     if codes.min(initial=0) < 0 or missing.any():
         _require_no_gaps(np.append(missing, True).take(codes), name)
     used = ~missing
-    if declared:
+    if isinstance(column, Coded):
         used &= np.bincount(codes, minlength=len(values)) > 0
     labels = _in_own_dtype(values[used])
     if kind == "number" and not (declared or fractions):

@@ -323,3 +323,18 @@ def test_a_file_with_an_unknown_call_is_refused(change, tmp_path):
     fastml.save(model, tmp_path / "model")
     with pytest.raises(ValueError, match="damaged"):
         fastml.load(tmp_path / "model")
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas])
+def test_a_class_or_cluster_of_dropped_rows_is_gone(convert):
+    frame = FRAME.assign(x=FRAME.x.where(FRAME.g != "a"))
+    complete = frame.dropna()
+    model = logit("g ~ x", convert(frame), missing="drop")
+    assert model.classes_.tolist() == ["b", "c"]
+    assert_allclose(model.coef_, logit("g ~ x", complete).coef_)
+    assert model.score(convert(frame), frame.g) == model.score(complete)
+    found, expected = (
+        ols("y ~ x", rows, missing="drop").summary(rows, cov_type="cluster", groups="g")
+        for rows in (convert(frame), complete)
+    )
+    assert_allclose(found.p_value, expected.p_value)
