@@ -42,7 +42,8 @@ class Indicators:
         for index, name in enumerate(column_names):
             if index in self.shares:
                 levels = [*self.schema.special[index].levels, "nan"]
-                names += [f"{name}_{levels[slot]}" for slot in self.shown(index)]
+                prefix = name and f"{name}_"
+                names += [f"{prefix}{levels[slot]}" for slot in self.shown(index)]
             else:
                 names.append(name)
         return names

@@ -223,7 +223,8 @@ class Coding:
                 labels += own
             else:
                 levels = object_array(["baseline"] * bool(piece.reduced) + own)
-                special[len(labels)] = Column(term_names[piece.term], "category", levels)
+                # With no name of its own, the column lends its indicators those of its levels.
+                special[len(labels)] = Column("", "category", levels)
                 labels.append(term_names[piece.term])
         if not labels:
             labels, special = ["1"], {0: Column("1", "category", object_array(["baseline"]))}

@@ -4,7 +4,6 @@ import sys
 from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import replace
-from itertools import cycle
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -22,7 +21,6 @@ from fastml.inference._coding import Coding
 from fastml.inference._expressions import Variable, evaluate, variables_of
 from fastml.inference._parsing import parse, users_names
 from fastml.inference._rows import Rows, open_frame
-from fastml.linear_model._summary import INTERCEPT
 
 
 class Examples(NamedTuple):
@@ -123,21 +121,8 @@ class FormulaModel(Estimator):
                 groups = Rows(frame, [groups]).columns[groups]
             groups = None if groups is None else rows.cut(groups, "groups")
         table = self.model_.summary(*arguments, groups=groups, **options)
-        # The table lists an intercept and the slopes, perhaps once a class and with a prefix.
-        own = [INTERCEPT] * self.coding_.formula.intercept
-        names = zip(
-            [*own, *self.model_.indicators_.names], own + self.coding_.outputs.names, strict=True
-        )
-        terms = [
-            term.removesuffix(old) + new for term, (old, new) in zip(table.terms, cycle(names))
-        ]
         notes = [f"Rows left out for missing values: {self.n_dropped_:,}."] * bool(self.n_dropped_)
-        return replace(
-            table,
-            title=f"{table.title}: {self.formula}",
-            terms=terms,
-            notes=(*table.notes, *notes),
-        )
+        return replace(table, title=f"{table.title}: {self.formula}", notes=(*table.notes, *notes))
 
     @property
     def _precision(self) -> Any:

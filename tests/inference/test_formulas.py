@@ -338,3 +338,10 @@ def test_a_class_or_cluster_of_dropped_rows_is_gone(convert):
         for rows in (convert(frame), complete)
     )
     assert_allclose(found.p_value, expected.p_value)
+
+
+def test_notes_and_warnings_name_terms_as_the_table_does():
+    frame = FRAME.assign(twin=FRAME.h, won=FRAME.won | (FRAME.g == "c"))
+    assert "0: 'twin[T.q]'." in ols("y ~ h + twin", frame).summary().notes[0]
+    with pytest.warns(UserWarning, match=r"Separation by 'g\[T.c\]':"):
+        logit("won ~ g", frame)
