@@ -128,6 +128,10 @@ def _parse(text: str, names: list[str], translator: "_Translator", reserved: lis
     products = [term.factors for term in expanded if not _is_intercept(term)]
     distinct = {factor.expr: factor for product in products for factor in product}
     places = {name: place for place, name in enumerate(distinct)}
+    if response.text in distinct:
+        raise ValueError(
+            f"{response.text} is on both sides of the formula. Remove it on the right."
+        )
     if not expanded:
         raise ValueError(f"The formula {text!r} has neither terms nor an intercept.")
     return Formula(

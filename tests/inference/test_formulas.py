@@ -234,6 +234,7 @@ def test_a_y_that_is_not_the_left_side_is_refused():
         ("y ~ (x:z)^2", "crosses terms"),
         ("y ~ I(x^2)", r"Write x \*\* 2"),
         ("y - z ~ x", r"inside I\(\)"),
+        ("y ~ x + y", "y is on both sides"),
         ("y ~ 2*x", "2 reads no column"),
         ("x + z", "response ~ terms"),
         ("", "response ~ terms"),

@@ -18,6 +18,11 @@ def test_tests_and_intervals_follow_t_or_z(df, law):
     assert_allclose(table.conf_int(0.9)[1], -0.6 + 0.3 * np.array(law.interval(0.9)))
 
 
+def test_an_alpha_is_not_taken_for_a_level():
+    with pytest.raises(ValueError, match=r"alpha of 0\.05, pass 0\.95"):
+        make_table().conf_int(0.05)
+
+
 def test_a_level_in_percent_is_refused():
     with pytest.raises(ValueError, match=r"level must be a float in \(0, 1\); got 95"):
         make_table().conf_int(95)
