@@ -61,7 +61,8 @@ class LeastSquaresSummary(Summary):
     n_obs, df_model, df_resid : int or NaN
         The observations; the estimated coefficients besides the intercept; and what is left.
     rss, tss : float
-        The residual and total sums of squares. Without an intercept, the total is about 0.
+        The residual and total sums of squares. Unless the terms hold a constant, the total is
+        about 0.
     r2, adj_r2, rse : float
         R^2, adjusted R^2, and the residual standard error.
     f_statistic, f_p_value : float
@@ -127,6 +128,11 @@ class Basis:
                 matrix[0, 0] = self.factor.weight**-0.5
         return matrix
 
+    @cached_property
+    def has_constant(self) -> bool:
+        """Whether there is an intercept, or columns that add up to one, as all levels of a factor."""
+        return self.centred or len(self.factor.independent(self.kept, True)[0]) < len(self.kept)
+
     def locate(self, design: Design) -> Callable[[slice | Array], Floats]:
         """Return a function from some of the design's rows to their coordinates."""
         matrix, at_origin, origin = self._from_origin()
@@ -184,12 +190,17 @@ class Basis:
     def wald(self, variance: Floats, target: int) -> float:
         """Return the robust F statistic of all slopes, or NaN if their covariance is singular."""
         slopes = variance[int(self.centred) :, int(self.centred) :].copy()
+        effects = self.effects[:, target]
+        if self.has_constant and not self.centred:
+            constant = solve(self.root, self.factor.mean[self.kept, None], transposed=True)
+            others = np.linalg.qr(constant, "complete").Q[:, 1:]
+            slopes, effects = others.T @ slopes @ others, effects @ others
         if not (slopes.size and np.isfinite(slopes).all()):
             return math.nan
         root, scales = cholesky(slopes)
         if not root.diagonal().all():
             return math.nan
-        return float(np.mean(solve(root, self.effects[:, target] / scales, transposed=True) ** 2))
+        return float(np.mean(solve(root, effects / scales, transposed=True) ** 2))
 
     def _from_origin(self) -> tuple[Floats, Floats, Floats | None]:
         """Return M, c and the origin, such that a row's coordinates are (x - origin) M + c."""
@@ -205,26 +216,27 @@ def measures_of_fit(basis: Basis, rows: FittedRows, target: int) -> dict[str, An
     """Return the fields of a summary that do not depend on the kind of standard errors."""
     n, df = rows.n, rows.n - basis.n_terms
     rss, explained = basis.rss[target], (basis.effects[:, target] ** 2).sum()
+    if basis.has_constant and not basis.centred:
+        explained = max((basis.factor.triangle[:, basis.p + target] ** 2).sum() - rss, 0)
+    n_slopes = basis.n_terms - basis.has_constant
     tss, variance = rss + explained, rss / df if df > 0 else np.float64(np.nan)
     with np.errstate(divide="ignore", invalid="ignore"):
         measures = {
             "rss": rss,
             "tss": tss,
             "r2": explained / tss,
-            "adj_r2": 1 - variance / tss * (n - basis.centred),
+            "adj_r2": 1 - variance / tss * (n - basis.has_constant),
             "rse": np.sqrt(variance),
         }
         if rows.weighting != "fractions" and df > 0:
             deviance = n * (np.log(2 * np.pi * rss / n) + 1) - rows.log_weight
             measures |= {
-                "f_statistic": explained / len(basis.kept) / variance
-                if basis.kept.size
-                else np.nan,
+                "f_statistic": explained / n_slopes / variance if n_slopes else np.nan,
                 "log_likelihood": -deviance / 2,
                 "aic": deviance + 2 * basis.n_terms,
                 "bic": deviance + np.log(n) * basis.n_terms,
             }
-    counts = {"df_model": len(basis.kept), "df_resid": df}
+    counts = {"df_model": n_slopes, "df_resid": df}
     return counts | {name: float(value) for name, value in measures.items()}
 
 

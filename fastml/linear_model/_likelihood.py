@@ -40,7 +40,8 @@ class Likelihood(NamedTuple):
 
     `covariance` is that of the solver's parameters, about `centre`, as a P x M x P x M array for M
     margins. `unbounded` is P x K x K: whether a term's contrast of two classes has no finite
-    estimate. Weights are `counted` if they stand for repeated rows.
+    estimate. Weights are `counted` if they stand for repeated rows. The null model fits the
+    classes' shares if this one `has_constant`: an intercept, or columns that add up to one.
     """
 
     centre: Floats
@@ -55,6 +56,7 @@ class Likelihood(NamedTuple):
     firth: bool
     converged: bool
     has_intercept: bool
+    has_constant: bool
 
     @property
     def weight(self) -> float:
@@ -86,6 +88,7 @@ def find_aliased(found: Moments, centred: bool) -> Mask:
 
 def maximise_likelihood(
     passes: Passes,
+    found: Moments,
     fixed: Mask,
     counted: bool,
     firth: bool,
@@ -96,7 +99,8 @@ def maximise_likelihood(
     """Fit, and measure the information at the fit. `fixed` marks the terms that are left out."""
     plain = Objective(passes, np.zeros(len(fixed)), None, fixed, baseline=True)
     columns, totals = passes.columns, passes.class_weights
-    shares = np.full(len(totals), 1 / len(totals)) if fixed[-1] else totals / totals.sum()
+    has_constant = bool(not fixed[-1] or find_aliased(found, True).sum() > fixed[:-1].sum())
+    shares = totals / totals.sum() if has_constant else np.full(len(totals), 1 / len(totals))
     null_loss = -float(totals @ np.log(shares))
     unbounded = np.zeros((len(fixed), len(totals), len(totals)), bool)
     with single_threaded_blas():
@@ -129,6 +133,7 @@ def maximise_likelihood(
         firth,
         solution.converged,
         not fixed[-1],
+        has_constant,
     )
 
 

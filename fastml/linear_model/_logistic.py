@@ -166,7 +166,7 @@ class LogisticRegression(PrimalClassifier, SoftmaxClassifier):
             fixed[:-1] = find_aliased(found, self.fit_intercept)
             counted = counted and self.class_weight is None
             solution, self.likelihood_ = maximise_likelihood(
-                passes, fixed, counted, self.firth, self.tol, self._budget, start
+                passes, found, fixed, counted, self.firth, self.tol, self._budget, start
             )
         else:
             objective = Objective(passes, ridge * slopes, lasso * slopes if lasso else None, fixed)

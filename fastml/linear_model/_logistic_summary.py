@@ -167,7 +167,7 @@ def summarise(
     covariance[withheld] = covariance[:, withheld] = np.nan
     if likelihood.firth:
         table["title"] += " with Firth's penalty"
-    n_slopes = len(others) * int((~likelihood.aliased).sum())
+    n_terms = int((~likelihood.aliased).sum()) + has_intercept
     return LogisticSummary(
         **table,
         std_err=np.sqrt(covariance.diagonal().clip(0)),
@@ -175,8 +175,8 @@ def summarise(
         cov_type=cov_type,
         notes=tuple(notes),
         n_obs=likelihood.weight,
-        df_model=n_slopes,
-        df_resid=likelihood.weight - n_slopes - len(others) * has_intercept,
+        df_model=len(others) * (n_terms - likelihood.has_constant),
+        df_resid=likelihood.weight - len(others) * n_terms,
         log_likelihood=likelihood.log_likelihood,
         null_log_likelihood=likelihood.null_log_likelihood,
         has_tests=likelihood.counted and likelihood.converged and not likelihood.firth,

@@ -182,7 +182,7 @@ class TestedRegressor(LinearRegressor):
         basis = self._basis
         if basis.rss[target] <= self._rounding_of(target) ** 2 and self.rows_.n > basis.n_terms:
             notes.append(_PERFECT)
-        if not self._centred:
+        if not basis.has_constant:
             notes.append("With no intercept, R-squared and F compare the fit with predicting 0.")
         return notes
 

@@ -346,3 +346,21 @@ def test_notes_and_warnings_name_terms_as_the_table_does():
     assert "0: 'twin[T.q]'." in ols("y ~ h + twin", frame).summary().notes[0]
     with pytest.warns(UserWarning, match=r"Separation by 'g\[T.c\]':"):
         logit("won ~ g", frame)
+
+
+@pytest.mark.parametrize("terms", ["0 + g + x", "0 + one + g + x"])
+def test_columns_that_add_up_to_a_constant_count_as_an_intercept(terms):
+    frame = FRAME.assign(one=1.0)
+    table, theirs = ols(f"y ~ {terms}", frame).summary(), smf.ols("y ~ g + x", frame).fit()
+    assert_allclose(
+        [table.r2, table.adj_r2, table.f_statistic, table.f_p_value, table.df_model],
+        [theirs.rsquared, theirs.rsquared_adj, theirs.fvalue, theirs.f_pvalue, theirs.df_model],
+    )
+    robust = ols(f"y ~ {terms}", frame).summary(frame, cov_type="HC3")
+    assert_allclose(robust.f_statistic, theirs.get_robustcov_results("HC3").fvalue)
+    table, theirs = logit(f"won ~ {terms}", frame).summary(), smf.logit("won ~ g + x", frame).fit()
+    assert_allclose(
+        [table.pseudo_r2, table.lr_p_value, table.df_model, table.aic],
+        [theirs.prsquared, theirs.llr_pvalue, theirs.df_model, theirs.aic],
+        rtol=1e-6,
+    )
