@@ -227,7 +227,8 @@ def _inflate(sandwich: Sandwich, hats: Floats, residuals: Floats) -> Floats:
     if hats.shape[1] == 1:
         return residuals * sandwich.inflation(hats[:, 0])
     leverages, axes = np.linalg.eig(hats)
-    parts = np.linalg.solve(axes, residuals[:, :, None])
+    # A row that is classified perfectly has leverages of 0, whose axes may coincide.
+    parts = np.linalg.pinv(axes) @ residuals[:, :, None]
     return np.asarray(
         (axes @ (sandwich.inflation(leverages.real)[:, :, None] * parts))[:, :, 0].real
     )

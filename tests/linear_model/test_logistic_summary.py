@@ -293,3 +293,11 @@ def test_the_stock_market_lab_of_islr(data_folder):
     ]:
         predicted = fit(columns[train], y[train]).predict(columns[test])
         assert confusion_matrix(predicted, y[test]).tolist() == entry[name]["published"]
+
+
+def test_robust_errors_of_a_separated_softmax_are_withheld_without_an_error():
+    y = np.repeat([0, 0.32, 1, 3.2, 10, 32, 100], 2)
+    X, y = np.c_[y, np.arange(14) % 2], y.astype(str)
+    with pytest.warns(ConvergenceWarning, match="Separation"):
+        model = fit(X, y)
+    assert np.isnan(model.summary(X, y, cov_type="HC3").std_err[1::3]).all()
