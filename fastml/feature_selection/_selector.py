@@ -78,7 +78,10 @@ class Selector(TableTransformer):
         places, data = np.flatnonzero(self.support_), table.data
         if not len(places):
             table.require_finite(allow_missing=False)
-            warn(f"No features were selected: {type(self).__name__} found none that helps.")
+            warn(
+                f"No features were selected: {type(self).__name__} found none that helps, so no "
+                "model can follow it. To keep the best, set n_features_to_select or k."
+            )
             return np.empty((table.n_rows, 0), dtype), {}
         chosen = select_columns(table, places.tolist())
         if isinstance(data, np.ndarray) and data.flags.c_contiguous:

@@ -50,7 +50,7 @@ class FormulaModel(Estimator):
     model_: Any
 
     @fitting
-    def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(self, X: Any = None, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the formula to a frame.
 
         Parameters
@@ -61,6 +61,11 @@ class FormulaModel(Estimator):
         sample_weight : array-like of shape (n_rows,), optional
             A row of weight 0 is absent, and an integer weight repeats a row.
         """
+        if X is None:
+            raise TypeError(
+                "fit needs a frame. A model that was made with one is fitted already: leave out "
+                "fit(), and read the results from summary()."
+            )
         frame = open_frame(X)
         labels = list(frame.labels or [])
         reserved = [self._precision] * isinstance(self._precision, str)

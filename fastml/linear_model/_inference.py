@@ -130,7 +130,7 @@ class Basis:
 
     @cached_property
     def has_constant(self) -> bool:
-        """Whether there is an intercept, or columns that add up to one, as all levels of a factor."""
+        """Whether there is an intercept, or columns that add up to one, as a factor's do."""
         return self.centred or len(self.factor.independent(self.kept, True)[0]) < len(self.kept)
 
     def locate(self, design: Design) -> Callable[[slice | Array], Floats]:

@@ -105,8 +105,8 @@ class Summary(Report):
         """Return the lower and the upper confidence limit of each term, as two columns."""
         if Real(0, 0.5, closed="neither").accepts(level):  # statsmodels takes alpha in this place.
             raise ValueError(
-                f"level is the share that the intervals cover, from 0.5 up. For an alpha of {level}, "
-                f"pass {1 - level:g}."
+                f"level is the share that the intervals cover, from 0.5 up. For an alpha of "
+                f"{level}, pass {1 - level:g}."
             )
         margin = critical_value(level, self.df_test) * self.std_err
         return np.column_stack([self.coef - margin, self.coef + margin])

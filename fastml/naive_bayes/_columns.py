@@ -318,12 +318,15 @@ def _require_codes(table: Table, suspects: Array) -> None:
     """Refuse any value in these columns that could not be a category's code."""
     if len(suspects):
         table.require_finite()
-    for fault, differs in (("Negative values in data", np.less), ("Such numbers", np.greater)):
+    for fault, differs in (
+        ("Negative values in data", np.less),
+        ("Fractions and huge numbers", np.greater),
+    ):
         for index in suspects.tolist():
             values = table.column(index).astype(np.float64)
             if (wrong := differs(values, np.floor(values.clip(0, MAX_CODE)))).any():
                 raise ValueError(
-                    f"{fault} are no codes, but column {table.schema.columns[index].name!r} holds "
+                    f"{fault} cannot be codes: column {table.schema.columns[index].name!r} holds "
                     f"{values[wrong][0]} in row {wrong.argmax()}. Codes are whole numbers from 0 "
                     f"to {MAX_CODE:,}. Name the column in categorical_features if its values are "
                     "categories, or use NaiveBayes if they are measurements."

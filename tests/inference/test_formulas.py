@@ -364,3 +364,8 @@ def test_columns_that_add_up_to_a_constant_count_as_an_intercept(terms):
         [theirs.prsquared, theirs.llr_pvalue, theirs.df_model, theirs.aic],
         rtol=1e-6,
     )
+
+
+def test_statsmodels_habit_of_calling_fit_is_explained():
+    with pytest.raises(TypeError, match="fitted already"):
+        ols("y ~ x", FRAME).fit()
