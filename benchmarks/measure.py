@@ -2,12 +2,14 @@
 
 import ctypes
 import gc
+import logging
 import multiprocessing
 import os
 import pickle
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from time import perf_counter
 from typing import NamedTuple, TypeVar
@@ -41,8 +43,9 @@ def in_own_process(function: Callable[..., _Result], *arguments: object) -> _Res
 
 def best_time(workload: str, contender: str, budget: float) -> Timing:
     """Discard the first call, then keep the best of those that start within `budget` seconds."""
-    trial = WORKLOADS[workload].contenders[contender]()
-    score = trial.score(trial.run())
+    with _refusing_fallback():
+        trial = WORKLOADS[workload].contenders[contender]()
+        score = trial.score(trial.run())
     times: list[float] = []
     deadline = perf_counter() + budget
     while not times or perf_counter() < deadline:
@@ -67,6 +70,21 @@ def footprint(workload: str, contender: str) -> Footprint:
     gc.collect()
     kept = _allocated() - allocated
     return Footprint(peak, kept, len(pickle.dumps(result)), 4 * trial.n_cells)
+
+
+@contextmanager
+def _refusing_fallback() -> Iterator[None]:
+    """Raise if scikit-learn-intelex hands a fit to scikit-learn, which it says only in its log."""
+
+    def inspect(record: logging.LogRecord) -> bool:
+        if ".fit: fallback" in record.getMessage():
+            raise NotImplementedError("oneDAL fell back to scikit-learn")
+        return False
+
+    os.environ["SKLEARNEX_VERBOSE"] = "INFO"  # It sets the level when it is imported.
+    (log := logging.getLogger("sklearnex")).addFilter(inspect)
+    yield
+    log.setLevel(logging.WARNING)
 
 
 def _peak_resident() -> int:

@@ -45,8 +45,6 @@ def table(name: str) -> Load:
 def with_estimator(module: str, algorithm: str, data: Data, k: int) -> np.ndarray:
     cls = resolve_name(f"{module}.neighbors:NearestNeighbors")
     model = cls(n_neighbors=k, algorithm=algorithm, n_jobs=cpu_count()).fit(data.X)
-    if module == "sklearnex" and not hasattr(model, "_onedal_estimator"):
-        raise NotImplementedError("oneDAL fell back to scikit-learn")
     return model.kneighbors(data.X_test)[0]
 
 

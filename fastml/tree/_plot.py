@@ -93,7 +93,8 @@ def plot_tree(
             ax.plot(*elbow, color="0.45", linewidth=0.8)
         if rows := answers.get(stop.node):
             blank = {"fc": "white", "ec": "none", "pad": 0}
-            ax.text(here[0], bend + _ROW / 3, "\n".join(rows), bbox=blank, **style | {"va": "top"})
+            answer = ax.text(here[0], bend + _ROW / 3, "\n".join(rows), bbox=blank, **style)
+            answer.set_verticalalignment("top")
         frame = {"boxstyle": "round" if rounded else "square", "linewidth": 0.8}
         frame["fc"] = boxes.colour(stop) if filled else "white"
         ax.text(here[0], here[1], "\n".join(texts[stop.node]), bbox=frame, **style)
