@@ -1,6 +1,7 @@
 """Time fits on a local Dask cluster: beyond its memory, and with two workers against one."""
 
 import argparse
+import logging
 import tempfile
 import time
 from functools import partial
@@ -38,7 +39,7 @@ def local_cluster(n_workers: int, memory_limit: int | None = None) -> Client:
         memory_limit=memory_limit,
         host="127.0.0.1",
         dashboard_address=None,
-        silence_logs="error",
+        silence_logs=logging.ERROR,
     )
     client.run(_load_libraries)
     return client
