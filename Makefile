@@ -18,7 +18,7 @@ test: dev $(VENV)/test.group
 # Python itself is not sanitized, so the run-time libraries are preloaded. It also leaks by design.
 test-sanitized:
 	$(MAKE) test VENV=.venv-sanitized \
-	  OPTIONS="bounds_checks=true b_sanitize=address,undefined b_lundef=false optimization=1 debug=true" \
+	  OPTIONS="bounds_checks=true b_sanitize=address,undefined b_lundef=false optimization=1 cpp_args=-g1 $(OPTIONS)" \
 	  TEST_ENV="LD_PRELOAD='$$(c++ -print-file-name=libasan.so) $$(c++ -print-file-name=libstdc++.so)' \
 	    ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:log_path=$(CURDIR)/.venv-sanitized/report \
 	    UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1:log_path=$(CURDIR)/.venv-sanitized/report"
