@@ -13,6 +13,7 @@ from libcpp.vector cimport vector
 from fastml._kernels.cells cimport (
     Cells, Column, borrow, borrow_table, column_of, index_at, number, read_values, value_at
 )
+from fastml._kernels.containers cimport refill
 from fastml._kernels.simd cimport (
     HALF, aligned, dless, dload, dselect, dsplat, dstore, prefetch, vd, vload, vload_as, vstore
 )
@@ -59,7 +60,7 @@ cdef inline Py_ssize_t padded(Py_ssize_t n_columns) noexcept nogil:
 
 cdef inline double* zeros(vector[double]& space, Py_ssize_t count) except NULL:
     """Fill `space` with zeros, and return an aligned run of `count` of them."""
-    space.assign(count + HALF, 0)
+    refill(&space, count + HALF, 0)
     return <double*>aligned(space.data())
 
 

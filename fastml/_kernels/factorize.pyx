@@ -10,6 +10,8 @@ from cpython.ref cimport PyObject
 from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libcpp.vector cimport vector
 
+from fastml._kernels.containers cimport refill
+
 ctypedef PyObject* PyObjectPointer
 
 ctypedef fused word:
@@ -44,7 +46,7 @@ def factorize_rows(const word[:, :] items):
             firsts.push_back(row)
             if firsts.size() * SLOTS_PER_ITEM > slots.size():
                 bits += 1
-                slots.assign(<size_t>1 << bits, FREE)
+                refill(&slots, <size_t>1 << bits, FREE)
                 for code in range(firsts.size()):
                     slots[find_slot(items, firsts[code], slots.data(), bits, firsts.data())] = code
     return codes, as_array(firsts)

@@ -8,6 +8,7 @@ from libc.stdint cimport int32_t
 from libcpp.vector cimport vector
 
 from fastml._kernels.blocks cimport Blocks, next_block, open_blocks
+from fastml._kernels.containers cimport refill
 from fastml._kernels.design cimport (
     UNKNOWN, Factor, Reader, Stored, borrow_design, dot_stored, pack, padded, place_of,
     read_stored, zeros,
@@ -99,7 +100,7 @@ def add_stored_product(
             for row in range(start, stop):
                 place = place_of(factor, row)
                 if place == UNKNOWN and not averaged:
-                    average.assign(k, 0)
+                    refill(&average, k, 0)
                     for i in range(factor.n_shown):
                         for j in range(k):
                             average[j] += factor.shares[i] * coef[factor.first + i, j]

@@ -14,6 +14,7 @@ from libcpp.vector cimport vector
 from fastml._kernels.cells cimport (
     Cells, borrow_table, column_of, index, index_at, read_values, value_at
 )
+from fastml._kernels.containers cimport refill
 
 cdef enum:
     TILE_CELLS = 16384  # the terms of a tile of rows stay in the second-level cache
@@ -110,7 +111,7 @@ def multiply_sparse(
             if bias:
                 indices[written], values[written] = 0, 1
                 written += 1
-            lower.assign(1, Term(0, follows.shape[0], 1))
+            refill(&lower, 1, Term(0, follows.shape[0], 1))
             for degree in range(1, starts.shape[0]):
                 skipped = 0
                 for i in range(begin, end):

@@ -6,6 +6,7 @@ from libcpp.pair cimport pair
 from libcpp.queue cimport priority_queue
 from libcpp.vector cimport vector
 
+from fastml._kernels.containers cimport enqueue
 from fastml._kernels.simd cimport RELAXED, atomic_load
 
 import numpy as np
@@ -129,7 +130,7 @@ def cut_weakest_links(
         for node in range(n_nodes - 1, -1, -1):
             if right[node]:
                 _total(node, &ends[0], &risks[0], savings.data(), n_added.data())
-                links.push(Link(-savings[node] / n_added[node], -node))
+                enqueue(&links, Link(-savings[node] / n_added[node], -node))
         while not links.empty() and not atomic_load(&stop[0], RELAXED):
             queued, node = -links.top().first, -links.top().second
             links.pop()
@@ -140,7 +141,7 @@ def cut_weakest_links(
                 continue
             alpha = savings[node] / n_added[node]
             if alpha > queued:
-                links.push(Link(-alpha, -node))
+                enqueue(&links, Link(-alpha, -node))
                 continue
             highest = max(highest, alpha)
             if highest > most_alpha:

@@ -11,6 +11,7 @@ from libcpp.algorithm cimport sort
 from libcpp.pair cimport pair
 from libcpp.vector cimport vector
 
+from fastml._kernels.containers cimport refill
 from fastml._kernels.dual.points cimport UNIT
 from fastml._kernels.metric cimport round_up
 from fastml._kernels.selection cimport select_key
@@ -70,9 +71,9 @@ cdef inline int _index_rows(Active* active, const Problem* problem) except -1 no
     cdef Py_ssize_t i, count = active.rows.size(), padded = round_up(count, UNIT)
     active.ids.resize(count)
     active.residuals.resize(padded)
-    active.rises.assign(padded, -INFINITY)
-    active.falls.assign(padded, INFINITY)
-    active.is_chosen.assign(count, False)
+    refill(&active.rises, padded, -INFINITY)
+    refill(&active.falls, padded, INFINITY)
+    refill(&active.is_chosen, count, False)
     active.keys.resize(count)
     active.retained.clear()
     active.n_free = 0

@@ -6,6 +6,7 @@ When it is full, a hand goes round in search of a line that has not been used la
 from libc.stdint cimport int32_t, int64_t
 from libcpp.vector cimport vector
 
+from fastml._kernels.containers cimport refill
 from fastml._kernels.dual.points cimport UNIT
 from fastml._kernels.metric cimport round_up
 from fastml._kernels.panels cimport real
@@ -32,7 +33,7 @@ cdef inline void _measure(Cache* cache, Py_ssize_t n_rows, size_t value_bytes) n
 
 cdef inline int clear(Cache* cache, Py_ssize_t n_rows, bint is_narrow) except -1 nogil:
     _measure(cache, n_rows, sizeof(float) if is_narrow else sizeof(double))
-    cache.slots.assign(n_rows, -1)
+    refill(&cache.slots, n_rows, -1)
     cache.owners.clear()
     cache.last_used.clear()
     return 0
@@ -75,7 +76,7 @@ cdef inline int keep_rows(const real* _, Cache* cache, const vector[int32_t]& ke
     for j in range(n_rows):
         places[kept[j]] = j
     _measure(cache, n_rows, sizeof(real))
-    cache.slots.assign(n_rows, -1)
+    refill(&cache.slots, n_rows, -1)
     for slot in range(<Py_ssize_t>cache.owners.size()):
         if places[cache.owners[slot]] < 0:
             continue

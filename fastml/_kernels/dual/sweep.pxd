@@ -7,6 +7,7 @@ float64, whether their lines are cached or not.
 from libc.stdint cimport int32_t
 from libcpp.vector cimport vector
 
+from fastml._kernels.containers cimport refill
 from fastml._kernels.dual.lines cimport (
     CHUNK, LINE_STRIDE, MOST_BATCH, Scratch, batch_size, fill_lines, spare_lines,
 )
@@ -106,7 +107,7 @@ cdef inline int _add_up(Sweep* sweep, const Source* source) except -1 nogil:
     """Replace the moves with one, whose row is the change in the separating plane's normal."""
     cdef Py_ssize_t i, j
     cdef double* row = sweep.rows.row.data()
-    sweep.normal.assign(source.n_columns, 0)
+    refill(&sweep.normal, source.n_columns, 0)
     for i in range(<Py_ssize_t>sweep.moves.size()):
         place_dense(source, sweep.moves[i].id, row)
         for j in range(source.n_columns):
@@ -116,7 +117,7 @@ cdef inline int _add_up(Sweep* sweep, const Source* source) except -1 nogil:
             (<float*>sweep.rows.values)[j] = sweep.normal[j]
         else:
             (<double*>sweep.rows.values)[j] = sweep.normal[j]
-    sweep.moves.assign(1, Move(0, 1, NULL, False))
+    refill(&sweep.moves, 1, Move(0, 1, NULL, False))
     return 0
 
 

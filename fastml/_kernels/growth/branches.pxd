@@ -8,6 +8,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t
 from libcpp.algorithm cimport sort
 from libcpp.vector cimport vector
 
+from fastml._kernels.containers cimport refill
 from fastml._kernels.growth.buckets cimport add_sample
 from fastml._kernels.growth.problem cimport (
     ABOVE, AHEAD, BELOW, SQUARED_ERROR, WEIGHT, Problem, Region, Sample, Split, counts_rows,
@@ -91,8 +92,8 @@ cdef inline int tally_branches(
 ) except -1 nogil:
     """Sum up the branches, given their `count` and `of_sample`."""
     cdef int64_t i, stat, n_stats = region.n_stats
-    branches.sums.assign((branches.count + 2) * n_stats, 0)
-    branches.weights.assign(branches.count + 1, 0)
+    refill(&branches.sums, (branches.count + 2) * n_stats, 0)
+    refill(&branches.weights, branches.count + 1, 0)
     cdef double* sums = branches.sums.data()
     cdef const int32_t* of_sample = branches.of_sample.data()
     for i in range(region.count):

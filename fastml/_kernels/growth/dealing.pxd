@@ -11,6 +11,7 @@ from libcpp.algorithm cimport sort
 from libcpp.pair cimport pair
 from libcpp.vector cimport vector
 
+from fastml._kernels.containers cimport refill
 from fastml._kernels.growth.branches cimport Branches
 from fastml._kernels.growth.problem cimport AHEAD, Problem, Region, Sample
 from fastml._kernels.growth.regions cimport ClassTally, summarise
@@ -81,7 +82,7 @@ cdef inline int _share_gaps(
     cdef size_t i, turn
     cdef Sample part
     dealer.by_weight.clear()
-    dealer.pools.assign(region.n_stats, Sample(0, 0, 0))
+    refill(&dealer.pools, region.n_stats, Sample(0, 0, 0))
     for branch in range(1, branches.count + 1):
         dealer.by_weight.push_back(pair[double, int32_t](-branches.weights[branch], branch))
         known += branches.weights[branch]

@@ -14,6 +14,7 @@ from libcpp.algorithm cimport nth_element, sort
 from libcpp.pair cimport pair
 from libcpp.vector cimport vector
 
+from fastml._kernels.containers cimport refill
 from fastml._kernels.growth.problem cimport AHEAD, Problem, Region, is_stopped, numbers_of
 from fastml._kernels.nodes cimport Term
 from fastml._kernels.simd cimport LANES, prefetch
@@ -45,12 +46,12 @@ cdef inline int _survey(
 ) except -1 nogil:
     """Find each column's mean and scale, and list those of use in `ranking`."""
     cdef int64_t i, j, n_columns = problem.n_columns
-    work.lows.assign(n_columns, INFINITY)
-    work.highs.assign(n_columns, -INFINITY)
-    work.known.assign(n_columns, 0)
-    work.centres.assign(n_columns, 0)
-    work.scales.assign(n_columns, 0)
-    work.class_weights.assign(region.n_classes, 0)
+    refill(&work.lows, n_columns, INFINITY)
+    refill(&work.highs, n_columns, -INFINITY)
+    refill(&work.known, n_columns, 0)
+    refill(&work.centres, n_columns, 0)
+    refill(&work.scales, n_columns, 0)
+    refill(&work.class_weights, region.n_classes, 0)
     cdef double* lows = work.lows.data()
     cdef double* highs = work.highs.data()
     cdef double* known = work.known.data()
@@ -89,8 +90,8 @@ cdef inline int _keep_best_columns(
 ) except -1 nogil:
     """Cut the ranking to the columns with the greatest share of variance between the classes."""
     cdef int64_t i, j, k, n_columns = problem.n_columns
-    work.sums.assign(region.n_classes * n_columns, 0)
-    work.squares.assign(n_columns, 1e-300)
+    refill(&work.sums, region.n_classes * n_columns, 0)
+    refill(&work.squares, n_columns, 1e-300)
     cdef const double* centres = work.centres.data()
     cdef const double* scales = work.scales.data()
     cdef double* squares = work.squares.data()
@@ -129,7 +130,7 @@ cdef inline int _add_moments(
     cdef double* sums
     cdef const double* row
     cdef double share, unit = 1 / region.weight
-    work.sums.assign(region.n_classes * stride, 0)
+    refill(&work.sums, region.n_classes * stride, 0)
     for j in range(stride):
         centres[j] = work.centres[work.columns[j]]
         scales[j] = work.scales[work.columns[j]] if j < n_terms else 0

@@ -8,6 +8,7 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t
 from libcpp.vector cimport vector
 
+from fastml._kernels.containers cimport refill
 from fastml._kernels.growth.branches cimport Branches, tally_branches
 from fastml._kernels.growth.buckets cimport Candidate
 from fastml._kernels.growth.choice cimport no_split
@@ -69,7 +70,7 @@ cdef inline int _search_line(
     search_runs(problem, region, &search.runs, &search.sweep, split)
     cdef double last_left = low, first_right = high
     cdef bint goes_right
-    work.beyond.assign(region.n_classes, 0)
+    refill(&work.beyond, region.n_classes, 0)
     for i in range(region.count):
         goes_right = _rank(places[i], low, high) > split.rank
         last_left = max(last_left, low if goes_right else places[i])

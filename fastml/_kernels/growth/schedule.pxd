@@ -13,6 +13,7 @@ from libcpp.pair cimport pair
 from libcpp.queue cimport priority_queue
 from libcpp.vector cimport vector
 
+from fastml._kernels.containers cimport enqueue
 from fastml._kernels.growth.choice cimport no_split, offer
 from fastml._kernels.growth.dealing cimport Store, hand_over
 from fastml._kernels.growth.pieces cimport (
@@ -81,7 +82,7 @@ cdef inline Task* add_task(
         task.parts.resize(
             count_parts(problem) if is_large and region.count > schedule.n_rows // PARTED else 1
         )
-    schedule.ready.push(BySize(region.count, task))
+    enqueue(&schedule.ready, BySize(region.count, task))
     schedule.n_open += 1
     return task
 
@@ -156,7 +157,7 @@ cdef inline int _search(
     else:
         span = task.region.span / schedule.tasks.front().region.span
         gain = best.gain * span * span
-        schedule.searched.push(ByGain(pair[double, int64_t](gain, -task.place), task))
+        enqueue(&schedule.searched, ByGain(pair[double, int64_t](gain, -task.place), task))
     return True
 
 
@@ -172,7 +173,7 @@ cdef inline int _choose_next(
             task.stage = SPLIT
             schedule.n_leaves += task.parts[0].n_children - 1
             schedule.n_open += 1
-            schedule.ready.push(BySize(task.region.count, task))
+            enqueue(&schedule.ready, BySize(task.region.count, task))
             break
         _close_as_leaf(problem, schedule, task, worker)
     return 0

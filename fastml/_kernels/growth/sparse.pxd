@@ -8,6 +8,7 @@ from libc.stdint cimport int32_t, int64_t
 from libcpp.algorithm cimport nth_element
 from libcpp.vector cimport vector
 
+from fastml._kernels.containers cimport refill
 from fastml._kernels.growth.buckets cimport Candidate, add_sample
 from fastml._kernels.growth.draws cimport Draw, inverse_step, next_column, start_draw, turn_of
 from fastml._kernels.growth.problem cimport Problem, Region, Sample, Split, is_stopped
@@ -172,8 +173,8 @@ cdef inline int search_sparse(
 ) except -1 nogil:
     cdef const Sample* samples = region.samples
     cdef int64_t i
-    sparse.sums.assign(4 * region.n_stats, 0)
-    sparse.rows.assign(2 * region.n_stats, 0)
+    refill(&sparse.sums, 4 * region.n_stats, 0)
+    refill(&sparse.rows, 2 * region.n_stats, 0)
     for i in range(region.count):
         add_sample(problem, region, samples, i, sparse.sums.data(), 1)
         sparse.rows[samples[i].stat] += 1
