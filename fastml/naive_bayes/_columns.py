@@ -226,7 +226,9 @@ class GaussianNB(NaiveBayes):
 
 
 def _are_counts(value: Any) -> bool:
-    return are_amounts(value) and all(isinstance(count, Integral) for count in value)
+    return are_amounts(value) and all(
+        isinstance(count, Integral) and int(count) <= MAX_CODE + 1 for count in value
+    )
 
 
 class CategoricalNB(_Columnwise, Smoothed[ColumnStatistics]):
@@ -260,7 +262,9 @@ class CategoricalNB(_Columnwise, Smoothed[ColumnStatistics]):
 
     _rules = {
         **Smoothed._rules,
-        "min_categories": Integer(1) | Satisfies(_are_counts, "a list of them") | Choice(None),
+        "min_categories": Integer(1, MAX_CODE + 1)
+        | Satisfies(_are_counts, "a list of them")
+        | Choice(None),
     }
     _traits = Traits(missing=True)
 

@@ -14,7 +14,7 @@ from fastml._core.values import Array
 from fastml.metrics._space import CATEGORICAL_METRICS, METRIC, POWER, Space, coded_matrix
 from fastml.metrics.pairwise import read_distances
 from fastml.neighbors._finder import Floats, Found, Rows
-from fastml.neighbors._index import Index
+from fastml.neighbors._index import Index, require_within_limit
 
 SHARED_PARAMETERS = """algorithm : {"auto", "kd_tree", "ball_tree", "brute"}, default="auto"
         A hint: results are the same. "auto" tries a small tree on a sample of the rows, and
@@ -99,6 +99,11 @@ class Neighbors(Estimator):
         distances, rows = self.kneighbors(X, n_neighbors)
         sizes = np.full(len(rows), rows.shape[1])
         return self._graph(Found(sizes, distances.ravel(), rows.ravel()), mode)
+
+    def _learn_table(self, X: Any, categorical_features: Any = None) -> Table:
+        table = super()._learn_table(X, categorical_features)
+        require_within_limit(table.n_rows)  # before y and the rows are copied
+        return table
 
     def _fit_index(self, table: Table, weights: Floats | None) -> None:
         """Index the rows of positive weight, and keep the others only as queries."""

@@ -28,6 +28,12 @@ _SECONDS_A_NEIGHBOUR = 5e-8
 _NO_LIMIT = np.array([np.inf])
 
 
+def require_within_limit(n_points: int) -> None:
+    """Refuse more rows than the kernels can number."""
+    if n_points > MAX_POINTS:
+        raise ValueError(f"X has {n_points:,} rows, but the limit is {MAX_POINTS:,}.")
+
+
 class Index:
     """A copy of `points`, which are in the coordinates of `space`, and a way to search them.
 
@@ -40,8 +46,7 @@ class Index:
         self, points: Any, space: Space, algorithm: str, leaf_size: int, k: int, n_jobs: int | None
     ) -> None:
         self.space, self.leaf_size, self.n_points = space, leaf_size, points.shape[0]
-        if self.n_points > MAX_POINTS:
-            raise ValueError(f"X has {self.n_points:,} rows, but the limit is {MAX_POINTS:,}.")
+        require_within_limit(self.n_points)
         self.finder: Finder
         if (
             algorithm != "brute"

@@ -28,7 +28,7 @@ from fastml._core.values import quote
 from fastml._core.vectors import read_finite_numbers, read_vector
 from fastml._core.weights import Weights, class_weights, counts_rows, read_weights
 from fastml.tree._descent import Descent
-from fastml.tree._growing import Settings
+from fastml.tree._growing import Settings, require_within_limits
 from fastml.tree._structure import Floats, Tree
 
 _CRITERION_ALIASES = {"log_loss": "entropy", "friedman_mse": "squared_error"}
@@ -168,6 +168,7 @@ class TreeModel(Estimator):
             table = read_table(X, self.categorical_features, self.n_jobs)
         else:
             table = schema.read(X, self.n_jobs)
+        require_within_limits(table)
         sample_weights = read_weights(sample_weight, table.n_rows)
         targets, weights = self._learn_targets(y, sample_weights, table.n_rows)
         if schema is None and weights is not None and not weights.all():

@@ -80,7 +80,7 @@ class Training:
     def __init__(
         self, table: Table, targets: NDArray[Any], n_classes: int, settings: Settings, job: Job
     ) -> None:
-        _require_within_limits(table, targets, n_classes)
+        _require_squarable(targets, n_classes)
         n_cells = table.n_rows * table.n_columns
         if table.is_sparse and (
             n_cells <= _CELLS_A_STORED_VALUE * table.data.nnz or settings.needs_dense(table)
@@ -188,12 +188,16 @@ def _joined(parts: list[NDArray[np.int32]]) -> NDArray[np.int32]:
     return np.concatenate(parts) if parts else np.empty(0, np.int32)
 
 
-def _require_within_limits(table: Table, targets: NDArray[Any], n_classes: int) -> None:
+def require_within_limits(table: Table) -> None:
+    """Refuse a table too large for the grower's indices."""
     if table.n_rows > MAX_ROWS or table.n_columns > MAX_COLUMNS:
         raise ValueError(
             f"X has {table.n_rows:,} rows and {table.n_columns:,} columns, but a tree takes at "
             f"most {MAX_ROWS:,} rows and {MAX_COLUMNS:,} columns."
         )
+
+
+def _require_squarable(targets: NDArray[Any], n_classes: int) -> None:
     if not n_classes and (largest := max(targets.max(), -targets.min())) > MAX_TARGET:
         raise ValueError(
             f"y reaches {largest:g} in size, but beyond {MAX_TARGET:g} its squares overflow. "
