@@ -17,6 +17,7 @@ from .support import (
     assert_passes_in_fork,
     every_estimator,
     fingerprint,
+    for_classes,
     make,
     numeric_problem,
     outputs,
@@ -24,6 +25,18 @@ from .support import (
 )
 
 THREADED_ROWS = 10_000
+# The queries hold new values, which an encoder would refuse.
+LENIENT = {
+    "OneHotEncoder": {"handle_unknown": "ignore", "sparse_output": False},
+    "OrdinalEncoder": {"handle_unknown": "use_encoded_value", "unknown_value": -1},
+}
+every_user_of_kernels = for_classes(
+    lambda cls: cls._traits.reads_values and (hasattr(cls, "predict") or hasattr(cls, "transform"))
+)
+
+
+def make_lenient(cls):
+    return make(cls, **LENIENT.get(cls.__name__, {}))
 
 
 @pytest.fixture(autouse=True)
@@ -31,24 +44,24 @@ def two_threads(monkeypatch):
     monkeypatch.setenv("FASTML_NUM_THREADS", "2")
 
 
-@every_estimator
+@every_user_of_kernels
 def test_a_forked_child_fits_and_predicts_the_same(cls):
     X, y, _ = numeric_problem(cls, THREADED_ROWS)
-    model = make(cls).fit(X, y)
+    model = make_lenient(cls).fit(X, y)
     expected = outputs(model, X + 1)
 
     def in_child():
         assert_identical(outputs(model, X + 1), expected)
-        assert_identical(outputs(make(cls).fit(X, y), X + 1), expected)
+        assert_identical(outputs(make_lenient(cls).fit(X, y), X + 1), expected)
 
     assert_passes_in_fork(in_child)
 
 
-@every_estimator
+@every_user_of_kernels
 def test_many_threads_predict_at_once(cls):
     X, y, _ = numeric_problem(cls, THREADED_ROWS)
     batches = [X[:size] + shift for size in (1, 100, THREADED_ROWS) for shift in range(8)]
-    reference, model = make(cls).fit(X, y), make(cls).fit(X, y)
+    reference, model = make_lenient(cls).fit(X, y), make_lenient(cls).fit(X, y)
     with ThreadPoolExecutor(8) as users:
         results = users.map(lambda batch: outputs(model, batch), batches, timeout=HANG_SECONDS)
         for found, batch in zip(results, batches, strict=True):
