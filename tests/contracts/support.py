@@ -48,8 +48,6 @@ SEARCH = {
     "n_iter": 1,
     "cv": 2,
 }
-# Where two routes lead to one optimum, an iterative solver must go all the way.
-CONVERGED = {"tol": 1e-12}
 HANG_SECONDS = 120
 
 
@@ -111,6 +109,11 @@ def reads_counts(cls):
 def is_linear(cls):
     """Say whether the model multiplies columns by coefficients, and so rounds as products do."""
     return issubclass(cls, LinearClassifier) or "fit_intercept" in parameters_of(cls)
+
+
+def converged(cls):
+    """Return the settings that take an iterative solver all the way to its optimum."""
+    return {"tol": 1e-12} if "C" in parameters_of(cls) else {}
 
 
 def needs(cls, name):

@@ -114,7 +114,9 @@ def test_a_vast_sparse_table_works_or_is_refused_with_its_size(cls):
     rows = np.arange(40)
     X = sparse.csr_array((np.ones(40), (rows, rows % 2)), shape=(n_rows, 1_000_000))
     try:
-        model = make(cls, n_estimators=1, max_depth=1, tol=10.0)
+        model = make(cls, n_estimators=1, max_depth=1)
+        if "kernel" in parameters_of(cls):  # Solving it takes time in the square of the rows.
+            model.set_params(tol=10.0)
         outcome = model.fit(X, np.arange(n_rows) % 2).n_features_in_
     except MemoryError as error:
         outcome = str(error)

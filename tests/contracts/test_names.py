@@ -3,6 +3,7 @@
 import importlib.util
 import inspect
 import re
+from operator import attrgetter
 from pathlib import Path
 
 import pytest
@@ -58,8 +59,9 @@ def assert_takes_the_same_arguments(ours, theirs):
     for position, parameter in enumerate(shared):
         if parameter.kind is not parameter.VAR_KEYWORD:
             assert parameter.name in ours
-            defaults = ours[parameter.name].default, parameter.default
-            assert len({getattr(d, "__name__", repr(d)) for d in defaults}) == 1, parameter.name
+            # A function stands for fastml's own of that name.
+            show = attrgetter("__name__") if inspect.isfunction(parameter.default) else repr
+            assert show(ours[parameter.name].default) == show(parameter.default), parameter.name
         if parameter.kind is parameter.POSITIONAL_OR_KEYWORD:
             assert list(ours)[position] == parameter.name
             assert ours[parameter.name].kind is parameter.kind, parameter.name

@@ -15,18 +15,18 @@ from sklearn.inspection import partial_dependence, permutation_importance
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import Binarizer, StandardScaler
 from sklearn.utils import estimator_html_repr
 
-from fastml._core.estimator import Classifier, clone
+from fastml._core.estimator import clone
 
 from .support import (
     HANG_SECONDS,
     every_class,
+    every_classifier,
     every_estimator,
     every_regressor,
     fingerprint,
-    for_estimators,
     make,
     mixed_problem,
     numeric_problem,
@@ -53,10 +53,12 @@ def test_a_clone_is_like_new(cls, cloner):
     assert fingerprint(cloner(make(cls).fit(*mixed_problem(cls)))) == fingerprint(make(cls))
 
 
-@for_estimators(lambda cls: not reads_counts(cls))
+@every_estimator
 def test_in_a_pipeline(cls):
     X, y, queries = numeric_problem(cls)
-    pipeline = make_pipeline(StandardScaler(), make(cls)).fit(X, y)
+    pipeline = make_pipeline(Binarizer() if reads_counts(cls) else StandardScaler(), make(cls)).fit(
+        X, y
+    )
     scale = pipeline[0].transform
     assert_array_equal(
         pipeline.predict(queries), make(cls).fit(scale(X), y).predict(scale(queries))
@@ -86,11 +88,13 @@ def test_in_a_search_with_routed_weights(cls):
 
 def assert_learns(cls, wrapper):
     X, y, _ = numeric_problem(cls, n_rows=600)
+    if reads_counts(cls):  # Counts of four words, of which each class favours its own.
+        X = np.random.default_rng(0).poisson(0.2 + 3 * np.eye(4)[y])
     # A constant prediction scores under 0.45 as a classifier, and under 0 as a regressor.
     assert wrapper.fit(X[:400], y[:400]).score(X[400:], y[400:]) > 0.6
 
 
-@for_estimators(lambda cls: issubclass(cls, Classifier) and not reads_counts(cls))
+@every_classifier
 @pytest.mark.parametrize(
     "wrap",
     [
@@ -105,7 +109,8 @@ def assert_learns(cls, wrapper):
     ids=["bagging", "boosting", "voting", "stacking", "calibration", "one-vs-rest", "one-vs-one"],
 )
 def test_a_classifier_learns_inside_a_meta_estimator(cls, wrap):
-    assert_learns(cls, wrap(make(cls, **LIGHT_PENALTY)))
+    smoothing = {"alpha": 1e-4} if reads_counts(cls) else {}
+    assert_learns(cls, wrap(make(cls, **LIGHT_PENALTY, **smoothing)))
 
 
 @every_regressor

@@ -10,8 +10,9 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
+from fastml._core.estimator import Regressor
+
 from .support import (
-    assert_close,
     assert_identical,
     every_classifier,
     every_estimator,
@@ -22,6 +23,7 @@ from .support import (
     mixed_problem,
     numeric_problem,
     outputs,
+    parameters_of,
 )
 
 
@@ -76,12 +78,12 @@ SPARSE = {
 }
 
 
-def assert_same_model_from(cls, convert, assert_same=assert_identical):
+def assert_same_model_from(cls, convert):
     X, y, queries = numeric_problem(cls)
     expected = outputs(make(cls).fit(X, y), queries)
     given = convert(X), convert(queries)
     before = pickle.dumps(given)
-    assert_same(outputs(make(cls).fit(given[0], y), given[1]), expected)
+    assert_identical(outputs(make(cls).fit(given[0], y), given[1]), expected)
     assert pickle.dumps(given) == before
 
 
@@ -94,9 +96,7 @@ def test_dense_containers_give_the_same_model_and_stay_untouched(cls, container)
 @for_estimators(lambda cls: cls._traits.sparse)
 @pytest.mark.parametrize("container", SPARSE)
 def test_sparse_containers_give_the_same_model_and_stay_untouched(cls, container):
-    # Sums that skip the zeros are taken in another order.
-    assert_same = assert_close if is_linear(cls) else assert_identical
-    assert_same_model_from(cls, SPARSE[container], assert_same)
+    assert_same_model_from(cls, SPARSE[container])
 
 
 @every_estimator
@@ -143,8 +143,10 @@ def test_mixed_frames_give_the_same_model_and_are_interchangeable(cls, convert):
 def test_categories_are_matched_by_value(cls, red):
     frame = pd.DataFrame({"colour": pd.Categorical(["blue", "green", "red"] * 20)})
     model = make(cls).fit(frame, [0, 10, 20] * 20)
-    expected = model.predict(frame[2:3])
-    assert expected.round() == 20
+    expected = [20]
+    if issubclass(cls, Regressor) and (is_linear(cls) or "epsilon" in parameters_of(cls)):
+        expected = model.predict(frame[2:3])  # Rounding, a penalty or a tube keeps it off 20.
+        assert expected.round() == 20
     assert_array_equal(model.predict(red.to_frame("colour")), expected)
 
 
@@ -181,7 +183,9 @@ def test_columns_are_matched_by_name(cls):
     ids=["digits as text", "nullable booleans", "categorical", "uint8", "large integers"],
 )
 def test_labels_come_back_as_given(cls, labels):
-    X, y = [[0, 1], [1, 0]] * 20, pd.Series(labels).iloc[[0, 1] * 20]
+    X, y = [[0], [1]] * 20, pd.Series(labels).iloc[[0, 1] * 20]
+    if cls.__name__ in ("MultinomialNB", "ComplementNB"):  # They compare the columns' shares.
+        X = [[0, 1], [1, 0]] * 20
     model = make(cls, class_weight="balanced").fit(X, y)
     assert repr(model.predict(X).tolist()) == repr(y.tolist())
     assert model.classes_.tolist() == sorted(set(y.tolist()))

@@ -21,6 +21,7 @@ from fastml._core.errors import NotFittedError
 from fastml.tree import DecisionTreeRegressor
 
 from .support import (
+    PACKAGES,
     assert_passes_in_fork,
     every_transformer,
     fingerprint,
@@ -135,7 +136,9 @@ def test_extreme_numbers_give_finite_output_or_an_error_that_says_so(cls):
     try:
         outcome = np.isfinite(dense(make(cls).fit_transform(X, np.arange(30) % 3))).all()
     except ValueError as error:
-        outcome = "float64" in str(error)
+        multiplies = PACKAGES[cls] == "feature_selection"
+        cause = "products overflow float64" if multiplies else "too large for float64"
+        outcome = cause in str(error)
     assert outcome
 
 

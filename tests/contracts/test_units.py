@@ -5,11 +5,10 @@ import pytest
 from numpy.testing import assert_allclose
 
 from .support import (
-    CONVERGED,
     assert_close,
+    converged,
     every_regressor,
     for_estimators,
-    is_linear,
     make,
     numeric_problem,
     outputs,
@@ -24,6 +23,7 @@ UNIT_FREE = {
     "LogisticRegression": {"C": np.inf},
     "LinearSVC": {"standardize": True},
 }
+UNCENTRED = ("LogisticRegression", "LinearSVC")
 
 
 @for_estimators(lambda cls: not reads_counts(cls))
@@ -35,7 +35,7 @@ UNIT_FREE = {
 def test_units_of_columns(cls, scale, shift):
     X, y, queries = numeric_problem(cls)
     # A distance mixes the columns, so their separate units matter until they are standardised.
-    settings = {"standardize": not np.isscalar(scale), **CONVERGED}
+    settings = {"standardize": not np.isscalar(scale), **converged(cls)}
     if "final_estimator" in parameters_of(cls):
         # A held-out row may lie midway between two others, where rounding could send it either way.
         settings["cv"] = [(np.arange(len(y)),) * 2]
@@ -43,7 +43,7 @@ def test_units_of_columns(cls, scale, shift):
     model = make(cls, **settings).fit(X * scale + shift, y)
     expected = outputs(make(cls, **settings).fit(X, y), queries)
     # An intercept that cancels the shift is rounded as the shifted input is.
-    rounding = is_linear(cls) * 16 * np.spacing(np.abs(shift).max())
+    rounding = (cls.__name__ in UNCENTRED) * 16 * np.spacing(np.abs(shift).max())
     found = outputs(model, queries * scale + shift)
     if "reg_param" in parameters_of(cls):  # Its scores are log-densities, which are per unit.
         found["decision_function"] += np.log(scale * np.ones(X.shape[1])).sum()

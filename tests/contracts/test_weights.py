@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
+from sklearn.model_selection import PredefinedSplit
 
 from .support import (
-    CONVERGED,
     assert_close,
+    converged,
     every_estimator,
-    for_estimators,
     make,
     numeric_problem,
     outputs,
@@ -31,20 +31,24 @@ def test_a_row_of_zero_weight_is_absent(cls, fractional):
     weights = present * (rng.uniform(0.5, 2, len(y)) if fractional else 1)
     X[~present] += 2  # Values of their own, which would move thresholds if they were seen.
     y[~present] = rng.permutation(y[~present])
-    without = make(cls, **CONVERGED).fit(X[present], y[present], sample_weight=weights[present])
-    weighted = make(cls, **CONVERGED).fit(X, y, sample_weight=weights)
+    without = make(cls).fit(X[present], y[present], sample_weight=weights[present])
+    weighted = make(cls).fit(X, y, sample_weight=weights)
     assert_close(outputs(weighted, queries), outputs(without, queries))
 
 
-# A stack's folds count rows. scikit-learn's check of the same rule gives it matching splits.
-@for_estimators(lambda cls: "final_estimator" not in parameters_of(cls))
+@every_estimator
 def test_an_integer_weight_is_a_repeated_row_unless_rows_are_drawn(cls):
     X, y, queries = numeric_problem(cls)
     counts = np.random.default_rng(1).integers(0, 4, len(y))
     # Neighbours are counted by row, which makes no difference to the nearest one.
-    settings = {"bootstrap": False, "n_neighbors": 1, **CONVERGED}
-    weighted = make(cls, **settings).fit(X, y, sample_weight=counts)
-    repeated = make(cls, **settings).fit(X.repeat(counts, axis=0), y.repeat(counts))
+    settings = {"bootstrap": False, "n_neighbors": 1, **converged(cls)}
+    weighted, repeated = make(cls, **settings), make(cls, **settings)
+    if "final_estimator" in parameters_of(cls):  # A row's copies must share its fold.
+        folds = np.arange(len(y)) % 2
+        weighted.set_params(cv=PredefinedSplit(folds))
+        repeated.set_params(cv=PredefinedSplit(folds.repeat(counts)))
+    weighted.fit(X, y, sample_weight=counts)
+    repeated.fit(X.repeat(counts, axis=0), y.repeat(counts))
     assert_close(outputs(weighted, queries), outputs(repeated, queries))
 
 
