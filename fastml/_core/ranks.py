@@ -16,7 +16,7 @@ SECONDS_A_CELL = 4e-9
 _PADDING = 16
 _MOST_NARROW = 2**16 - 1
 # Neighbouring columns share cache lines, so a thread takes several at a time.
-_TASKS_A_THREAD = 8
+_TASKS_A_THREAD = 4
 
 
 @dataclass(frozen=True)
@@ -40,30 +40,37 @@ def rank_table(table: Table, job: Job) -> Ranks:
     if table.is_sparse:
         return job.map(_rank_sparse, [table])[0]
     shape, size = (table.n_rows, table.n_columns), table.n_rows * table.n_columns
-    # Until it is written to, the wide table takes no memory. Columns that need it go straight in;
-    # the others wait in two bytes a row, since they may all fit a narrower one.
+    # Until it is written to, the wide table takes no memory. Columns that need it go in a few
+    # at a time; the others wait in two bytes a row, since they may all fit a narrower one.
     wide = np.empty(size + _PADDING, np.uint32)
     narrow: list[NDArray[np.uint16] | None] = [None] * table.n_columns
     gap_ranks = np.empty(table.n_columns, np.int32)
     has_gaps = np.empty(table.n_columns, bool)
     unclaimed = iter(_ranges(table.n_columns, _TASKS_A_THREAD * job.n_threads))
 
+    def rank_column(ranker: ColumnRanker, column: int) -> NDArray[np.uint32]:
+        values, n_levels = table.column(column), int(table.schema.n_levels[column])
+        if n_levels:  # A level keeps its place even where no row has it.
+            ranks: NDArray[np.uint32] = np.fmin(values, n_levels).astype(np.uint32) + np.uint32(1)
+            gap_ranks[column], has_gaps[column] = n_levels + 1, ranks.max() > n_levels
+        else:
+            ranks = _rank(ranker, values, table)
+            gap_ranks[column], has_gaps[column] = ranker.n_distinct + 1, ranker.has_gaps
+        return ranks
+
     def rank_columns(_: int) -> None:
         ranker = ColumnRanker(table.n_rows)
-        for column in (column for columns in unclaimed for column in columns):
-            if job.stop[0]:
-                return
-            values, n_levels = table.column(column), int(table.schema.n_levels[column])
-            if n_levels:  # A level keeps its place even where no row has it.
-                ranks = np.fmin(values, n_levels).astype(np.uint32) + np.uint32(1)
-                gap_ranks[column], has_gaps[column] = n_levels + 1, ranks.max() > n_levels
-            else:
-                ranks = _rank(ranker, values, table)
-                gap_ranks[column], has_gaps[column] = ranker.n_distinct + 1, ranker.has_gaps
-            if gap_ranks[column] <= _MOST_NARROW:
-                narrow[column] = ranks.astype(np.uint16)
-            else:
-                wide[column : size : table.n_columns] = ranks
+        for columns in unclaimed:
+            waiting: list[NDArray[np.uint32] | None] = [None] * table.n_columns
+            for column in columns:
+                if job.stop[0]:
+                    return
+                ranks = rank_column(ranker, column)
+                if gap_ranks[column] <= _MOST_NARROW:
+                    narrow[column] = ranks.astype(np.uint16)
+                else:
+                    waiting[column] = ranks.copy()
+            interleave(waiting, wide[:size].reshape(shape), 0, table.n_rows)
 
     job.map(rank_columns, range(job.n_threads))
     dtype = np.min_scalar_type(gap_ranks.max())

@@ -2,7 +2,7 @@
 
 A round gives each row a loss from 0 to 1, whose weighted mean is the member's error. Each weight
 is then multiplied by exp(the member's weight * loss), and all are scaled back to their first total.
-Both steps are O(rows), in two passes each.
+Both steps are O(rows), in a few passes each.
 """
 
 from libc.math cimport INFINITY, exp
@@ -32,7 +32,7 @@ cdef class RowWeights:
     cdef const double[::1] targets
     cdef double[::1] first, current, losses  # padded with zeros to pairs of vectors
     cdef Loss loss
-    cdef double total, worst
+    cdef double total, worst, lost  # `lost` is the weighted sum of the losses
 
     def __cinit__(self, first, const double[::1] targets, loss):
         arrays = np.zeros((3, len(targets) + 2 * HALF - 1 & -2 * HALF))
@@ -47,7 +47,6 @@ cdef class RowWeights:
         cdef const double* weights = &self.current[0]
         cdef double* losses = &self.losses[0]
         cdef int64_t i, n_rows = self.targets.shape[0]
-        cdef double error
         with nogil:
             self.worst = 1
             if self.loss == ZERO_ONE:
@@ -57,8 +56,8 @@ cdef class RowWeights:
                 for i in range(n_rows):  # halves, whose difference cannot overflow
                     losses[i] = abs(outputs[i] / 2 - targets[i] / 2)
                 self.normalise_residuals()
-            error = _dot(weights, losses, self.losses.shape[0]) / self.total
-        return error
+            self.lost = _dot(weights, losses, self.losses.shape[0])
+        return self.lost / self.total
 
     cdef void normalise_residuals(self) noexcept nogil:
         cdef double* losses = &self.losses[0]
@@ -90,20 +89,20 @@ cdef class RowWeights:
         cdef double* weights = &self.current[0]
         cdef double* factors = &self.losses[0]
         cdef int64_t i, part, size = self.current.shape[0]
-        cdef double total, spared = exp(-step), wanted = self.total
+        cdef double total, weight, spared = exp(-step), wanted = self.total
         cdef Vector[double] worst = vsplat(self.worst), exponent
         with nogil:
             # The worst rows' factor is 1, so that nothing overflows and the total stays positive.
             if self.loss == ZERO_ONE:
-                for i in range(size):
-                    factors[i] = max(factors[i], spared)
+                total = self.lost + spared * (wanted - self.lost)
             else:
                 for part in range(size // HALF):
                     exponent = vload(factors + part * HALF) - worst
                     vstore(factors + part * HALF, vexp(exponent * vsplat(step)))
-            total = _dot(weights, factors, size)
+                total, spared = _dot(weights, factors, size), 0
             for i in range(size):
-                weights[i] = max(weights[i] * factors[i] / total * wanted, first[i] * LEAST_SHARE)
+                weight = weights[i] * max(factors[i], spared) / total * wanted
+                weights[i] = max(weight, first[i] * LEAST_SHARE)
 
 
 cdef inline double _dot(const double* a, const double* b, int64_t size) noexcept nogil:

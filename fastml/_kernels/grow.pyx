@@ -17,15 +17,16 @@ from libcpp.memory cimport unique_ptr
 from fastml._kernels.cells cimport Cells, borrow_table
 from fastml._kernels.growth.branches cimport Rating, known_squares
 from fastml._kernels.growth.buckets cimport FINEST_BUCKETS, MOST_BUCKETS
+from fastml._kernels.growth.carry cimport BATCH, list_changes
 from fastml._kernels.growth.contest cimport Contest, rate_entrant
 from fastml._kernels.growth.discriminant cimport MOST_TERMS
 from fastml._kernels.growth.draws cimport Deck, shuffle
-from fastml._kernels.growth.index cimport STARTS, index_group
+from fastml._kernels.growth.index cimport STARTS, STAT_SUMS, index_group
 from fastml._kernels.growth.joining cimport Arrays, Sizes, count_pieces, join_pieces
-from fastml._kernels.growth.pieces cimport Worker, threshold_between
+from fastml._kernels.growth.pieces cimport Worker, may_split, threshold_between
 from fastml._kernels.growth.problem cimport (
     AHEAD, ENTROPY, ERROR, GINI, GROUP, MOST_SUBSET_LEVELS, SQUARED_ERROR, Index, Problem, Region,
-    Sample, is_stopped, locate,
+    Sample, has_plain_columns, is_stopped, locate, searches_in_order,
 )
 from fastml._kernels.growth.regions cimport TALLIES, summarise
 from fastml._kernels.growth.runs cimport Entry
@@ -50,6 +51,7 @@ cdef enum:
     SPARE_ENTRIES = 32768  # lets the runs of several columns of a small node wait together
     ROWS_A_CODE = 32  # at least, in an index: fewer makes the sweep dearer than the openings
     INDEXED_SHARE = 16  # in a smaller fraction of the rows, too few members would be the node's
+    ROWS_A_CARRIED_SUM = 2  # of a group, at least, so that they take no more than a byte a cell
     # Shared gaps may multiply the rows by this, or raise them to the other, before they are pooled.
     MOST_COPIES = 16
     SPARE_SAMPLES = 1 << 20
@@ -71,7 +73,7 @@ cdef class _Workspace:
         self.worker.search.runs.survivors = &self.entries[0]
         self.worker.search.runs.entries = &self.entries[n_rows]
         self.worker.search.runs.capacity = n_rows + SPARE_ENTRIES
-        self.worker.tally.partial.resize(problem.n_classes * TALLIES)
+        self.worker.tally.partial.resize(problem.n_classes * 2 * TALLIES)
         self.worker.tally.weights.resize(problem.n_classes)
         self.worker.tally.new_stat.resize(problem.n_classes)
         return prepare(&self.worker.search, problem)
@@ -159,15 +161,32 @@ cdef class Grower:
         cdef int32_t[:, ::1] starts = np.zeros((n_groups * GROUP, STARTS), "i4")
         cdef int32_t[::1] places = np.zeros(n_rows, "i4")
         self.borrowed_for_rounds += (codes, members, starts, places)
-        self.index = Index(
-            bit_length(min(max(n_rows // ROWS_A_CODE, MOST_BUCKETS), FINEST_BUCKETS)) - 1,
-            max(n_rows // INDEXED_SHARE, TILE_ROWS + 1),
-            &codes[0, 0], &members[0, 0], &starts[0, 0], &places[0],
-        )
-        problem.index = &self.index
+        cdef Index* index = &self.index
+        index.bits = bit_length(min(max(n_rows // ROWS_A_CODE, MOST_BUCKETS), FINEST_BUCKETS)) - 1
+        index.fewest_rows = max(n_rows // INDEXED_SHARE, TILE_ROWS + 1)
+        index.codes, index.members = &codes[0, 0], &members[0, 0]
+        index.starts, index.places = &starts[0, 0], &places[0]
+        problem.index = index
+        self.prepare_carry(n_groups)
         for workspace in self.workspaces:
             prepare(&(<_Workspace>workspace).worker.search, problem)
+            (<_Workspace>workspace).worker.tally.goes_right.resize(n_rows + 1)
         job.map(self._index_group, range(0, n_columns, GROUP))
+
+    cdef int prepare_carry(self, int64_t n_groups) except -1:
+        """Carry the root's sums if every tree fills them once, with its classes in one order."""
+        cdef Problem* problem = &self.problem
+        cdef int64_t size = problem.n_classes * STAT_SUMS
+        if problem.criterion != GINI or self.n_rows < ROWS_A_CARRIED_SUM * size:
+            return 0
+        if not (has_plain_columns(problem) and searches_in_order(problem)):
+            return 0
+        cdef double[::1] sums = np.zeros(n_groups * size)
+        cdef double[:, ::1] weights = np.zeros((2, self.n_rows + BATCH))
+        self.borrowed_for_rounds += (sums, weights)
+        self.index.carry.sums = &sums[0]
+        self.index.carry.weights[0], self.index.carry.weights[1] = &weights[0, 0], &weights[1, 0]
+        return 0
 
     def _index_group(self, int32_t first_column):
         with nogil:
@@ -197,6 +216,10 @@ cdef class Grower:
             locate(problem, &root)
             summarise(problem, &root, &workspace.worker.tally)
         self.set_limits(&root)
+        self.index.carry.changes = NULL
+        if self.index.carry.sums and root.count == self.n_rows and may_split(problem, &root):
+            with nogil:  # the other buffer is free until the root is divided
+                list_changes(&self.index.carry, root.samples, root.count, problem.samples[1])
         schedule.n_open, schedule.n_leaves, schedule.n_rows = 0, 1, root.count
         schedule.is_shared, schedule.is_over, schedule.progress = is_shared, False, &progress[0]
         add_task(problem, schedule, &root)

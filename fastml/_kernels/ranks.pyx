@@ -186,10 +186,10 @@ cdef class ColumnRanker:
 
 
 def interleave(list columns, any_rank[:, ::1] table, Py_ssize_t start, Py_ssize_t stop):
-    """Copy rows `start` to `stop` of each uint16 column into the table, skipping any None."""
+    """Copy rows `start` to `stop` of each uint16 or uint32 column to the table, skipping None."""
     cdef vector[pair[Py_ssize_t, Column]] sources
     cdef Py_ssize_t j, i, end, n_columns = table.shape[1]
-    cdef const uint16_t* source
+    cdef Column source
     cdef any_rank* target
     for j in range(n_columns):
         if columns[j] is not None:
@@ -198,8 +198,12 @@ def interleave(list columns, any_rank[:, ::1] table, Py_ssize_t start, Py_ssize_
         while start < stop:
             end = min(start + 128, stop)  # the rows being written stay in cache
             for j in range(<Py_ssize_t>sources.size()):
-                source = <const uint16_t*>sources[j].second.first
+                source = sources[j].second
                 target = &table[0, sources[j].first]
-                for i in range(start, end):
-                    target[i * n_columns] = <any_rank>source[i]
+                if source.format == b"H":
+                    for i in range(start, end):
+                        target[i * n_columns] = <any_rank>(<const uint16_t*>source.first)[i]
+                else:
+                    for i in range(start, end):
+                        target[i * n_columns] = <any_rank>(<const uint32_t*>source.first)[i]
             start = end

@@ -111,7 +111,7 @@ class Training:
         Returns an array to which each writes what it predicts, before any pruning, for its rows.
         """
         table = self._table
-        require_memory(0 if table.is_sparse else 6 * table.n_cells, "an index of this table")
+        require_memory(0 if table.is_sparse else 7 * table.n_cells, "an index of this table")
         outputs = np.zeros(table.n_rows)
         self._shared_grower.prepare_rounds(outputs, self._job)
         return outputs

@@ -6,11 +6,12 @@ finer buckets, and opens one for the price of its own rows. The index takes six 
 """
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.string cimport memcpy
 
 from fastml._kernels.growth.buckets cimport FINEST_BUCKETS, Buckets, begin, cover
 from fastml._kernels.growth.problem cimport (
-    GROUP, SQUARED_ERROR, WEIGHT, Problem, Region, Sample, code_at, codes_of, counts_rows,
-    load_rank,
+    GROUP, SQUARED_ERROR, WEIGHT, Carry, Problem, Region, Sample, code_at, codes_of,
+    counts_rows, load_rank,
 )
 from fastml._kernels.growth.runs cimport Entry
 from fastml._kernels.simd cimport RELAXED, atomic_load, prefetch
@@ -102,6 +103,19 @@ cdef inline void _add_rows(
                 slot[1] += distance
 
 
+cdef inline void _add_changes(
+    const Carry* carry, int64_t group, int64_t size, const uint64_t* codes, double* sums
+) noexcept nogil:
+    """Bring the `size` sums that are carried for a group up to date, and copy them."""
+    cdef double* carried = carry.sums + group * size
+    cdef double factor = carry.factor
+    cdef int64_t i
+    for i in range(size):
+        sums[i] = carried[i] * factor
+    _add_rows(carry.changes, carry.n_changes, codes, NULL, sums, False, False)
+    memcpy(carried, sums, size * sizeof(double))
+
+
 cdef inline void _drain(
     double* sums, int64_t step, Buckets* buckets, int64_t stat, int first_lane
 ) noexcept nogil:
@@ -124,17 +138,22 @@ cdef inline void fill_from_index(
     cdef const Sample* samples = region.samples
     cdef const double* distances = region.distances
     cdef const uint64_t* codes
-    cdef int64_t stat
+    cdef const Carry* carry = &problem.index.carry
+    cdef int64_t stat, column
     cdef int lane = 0
     while lane < buckets.n_lanes:
-        codes = codes_of(problem, buckets.candidates[lane].column)
+        column = buckets.candidates[lane].column
+        codes = codes_of(problem, column)
         if problem.criterion == SQUARED_ERROR:
             _add_rows(samples, region.count, codes, distances, sums, False, True)
             for stat in range(2):
                 _drain(sums + 2 * stat * STAT_SUMS, 2, buckets, WEIGHT, lane)
                 _drain(sums + 2 * stat * STAT_SUMS + 1, 2, buckets, stat, lane)
         else:
-            _add_rows(samples, region.count, codes, NULL, sums, False, False)
+            if carry.changes and region.depth == 0:
+                _add_changes(carry, column // GROUP, region.n_classes * STAT_SUMS, codes, sums)
+            else:
+                _add_rows(samples, region.count, codes, NULL, sums, False, False)
             for stat in range(region.n_classes):
                 _drain(sums + stat * STAT_SUMS, 1, buckets, stat, lane)
         if counts_rows(problem):

@@ -11,7 +11,9 @@ from fastml._kernels.growth.oblique cimport Combinations, Tilting, sort_out_obli
 from fastml._kernels.growth.problem cimport (
     ABOVE, BELOW, ERROR, GINI, SQUARED_ERROR, Problem, Region, Sample, Split, is_stopped, tolerance,
 )
-from fastml._kernels.growth.regions cimport ClassTally, Division, divide, summarise, tally_classes
+from fastml._kernels.growth.regions cimport (
+    ClassTally, Division, divide, find_class_rows, summarise, tally_classes,
+)
 from fastml._kernels.growth.search cimport Search, find_split
 from fastml._kernels.nodes cimport (
     COLUMN_SHIFT, KIND_MASK, MULTIWAY, OBLIQUE, REORDERED, SUBSET, THRESHOLD, UNMET, Node, Pair,
@@ -81,7 +83,7 @@ cdef inline bint is_worthwhile(
     )
 
 
-cdef inline int _record(const Region* region, Node node, Piece* piece) except -1 nogil:
+cdef inline int add_record(const Region* region, Node node, Piece* piece) except -1 nogil:
     piece.records.push_back(
         Record(node, region.impurity, region.weight, region.count, region.level)
     )
@@ -110,7 +112,7 @@ cdef inline int add_leaf(
 ) except -1 nogil:
     cdef const Sample* samples = region.samples
     cdef Node node
-    cdef int32_t i, n_unseen = region.n_classes
+    cdef int32_t i
     node.right = node.test = 0
     if problem.criterion == SQUARED_ERROR:
         node.payload.number = region.mean
@@ -124,21 +126,15 @@ cdef inline int add_leaf(
             tally_classes(problem, region, tally)
             for i in range(region.n_classes):
                 tally.weights[i] /= region.weight
-        for i in range(region.n_classes):
-            tally.new_stat[i] = -1
-        i = 0
-        while n_unseen:  # find a row of each class
-            n_unseen -= tally.new_stat[samples[i].stat] < 0
-            tally.new_stat[samples[i].stat] = samples[i].row
-            i += 1
+        find_class_rows(region, tally)
         for i in range(region.n_classes):
             piece.shares.push_back(Share(tally.weights[i], problem.labels[tally.new_stat[i]]))
     if problem.outputs:
         _write_outputs(problem, region, node, piece)
-    return _record(region, node, piece)
+    return add_record(region, node, piece)
 
 
-cdef inline Node _two_way_node(
+cdef inline Node two_way_node(
     const Split* split, Division division, const Region* left, const Region* right
 ) noexcept nogil:
     """What the split has not seen, a gap or a level, will join its heavier child."""
@@ -161,7 +157,7 @@ cdef inline int add_split(
 ) except -1 nogil:
     """Divide a region within the buffers."""
     cdef Division division = divide(problem, region, split, tally, left, right)
-    return _record(region, _two_way_node(split, division, left, right), piece)
+    return add_record(region, two_way_node(split, division, left, right), piece)
 
 
 cdef inline int _add_multiway(
@@ -181,7 +177,7 @@ cdef inline int _add_multiway(
         for_gaps = branches.count
     node.right, node.test = 1, <uint32_t>split.column << COLUMN_SHIFT | MULTIWAY
     node.payload.pair = Pair(for_gaps - 1 + adds_leaf, 0)
-    _record(region, node, piece)
+    add_record(region, node, piece)
     if adds_leaf:
         add_leaf(problem, region, &worker.tally, piece)
         leaf = &piece.records.back()
@@ -203,8 +199,8 @@ cdef inline int add_dealt(
         return _add_multiway(problem, region, split, worker, piece)
     cdef Child* children = worker.dealer.children.data()
     branches.division.saw_gaps &= not problem.is_fractional
-    return _record(
-        region, _two_way_node(split, branches.division, &children[1].region, &children[2].region),
+    return add_record(
+        region, two_way_node(split, branches.division, &children[1].region, &children[2].region),
         piece,
     )
 

@@ -30,6 +30,14 @@ cdef struct Sample:  # a row of positive weight
     int32_t row
     int32_t stat  # its class among the node's classes, or BELOW or ABOVE
 
+cdef struct Carry:  # see `carry`
+    double* sums  # [group of columns][class][column][bucket]
+    double* weights[2]  # of the rows, in this tree and the last by turns
+    int age  # trees since the sums were made afresh
+    double factor
+    const Sample* changes  # NULL if this tree's root does not use the sums
+    int64_t n_changes
+
 cdef struct Index:  # see `index`
     int bits  # of a bucket's number
     int32_t fewest_rows  # of a node that it serves
@@ -37,6 +45,7 @@ cdef struct Index:  # see `index`
     int32_t* members  # [column][row]: the rows by bucket, in a group with coarse buckets
     int32_t* starts  # [column][bucket]: where its members begin
     int32_t* places  # where in its buffer each row's sample lies
+    Carry carry
 
 cdef struct Problem:
     # The table: ranks of 1, 2 or 4 bytes, row by row, or one for each stored value if it is sparse.
@@ -147,6 +156,16 @@ cdef inline const double* numbers_of(const Problem* problem, int64_t row) noexce
 
 cdef inline bint is_indexed(const Problem* problem, const Region* region) noexcept nogil:
     return problem.index and region.count >= problem.index.fewest_rows
+
+
+cdef inline bint has_plain_columns(const Problem* problem) noexcept nogil:
+    """Whether no column has gaps or categories."""
+    return not (problem.has_gaps or problem.has_subsets or problem.has_reordered)
+
+
+cdef inline bint searches_in_order(const Problem* problem) noexcept nogil:
+    """Whether a node takes all of the columns, neighbours together."""
+    return problem.max_features == problem.n_columns and not problem.by_column
 
 
 cdef inline uint64_t* codes_of(const Problem* problem, int64_t column) noexcept nogil:

@@ -19,6 +19,7 @@ cdef enum:
 cdef cppclass ClassTally:
     vector[double] partial, weights
     vector[int32_t] new_stat
+    vector[uint8_t] goes_right  # for each sample, if there is an index
 
 cdef struct Division:  # what dividing a node reveals about its split
     int32_t last_left, first_right  # the rows on either side of the threshold
@@ -54,6 +55,19 @@ cdef inline void tally_classes(
     for k in range(region.n_classes):
         tally.weights[k] = (partial[0] + partial[1]) + (partial[2] + partial[3])
         partial += TALLIES
+
+
+cdef inline void find_class_rows(const Region* region, ClassTally* tally) noexcept nogil:
+    """Put a row of each of the region's classes in `tally.new_stat`."""
+    cdef const Sample* samples = region.samples
+    cdef int32_t i, n_unseen = region.n_classes
+    for i in range(region.n_classes):
+        tally.new_stat[i] = -1
+    i = 0
+    while n_unseen:
+        n_unseen -= tally.new_stat[samples[i].stat] < 0
+        tally.new_stat[samples[i].stat] = samples[i].row
+        i += 1
 
 
 cdef inline void _renumber_classes(
@@ -257,42 +271,53 @@ cdef inline int64_t _divide(
     return left
 
 
-cdef inline int64_t _divide_by_codes(
-    const Problem* problem, const Region* region, const Split* split, Division* division
+cdef inline bint has_codes(
+    const Problem* problem, const Region* region, const Split* split
 ) noexcept nogil:
-    """Like a plain `_divide`, but read a rank only where the index leaves it in doubt.
+    """Whether `mark_sides` suits a split: in a column of few values, most rows are in doubt."""
+    if not is_indexed(problem, region) or problem.has_gaps or problem.kinds[split.column]:
+        return False
+    return problem.gap_ranks[split.column] >> problem.index.bits != 0
+
+
+cdef inline Division mark_sides(
+    const Problem* problem, const Region* region, const Split* split, uint8_t* goes_right
+) noexcept nogil:
+    """Find each sample's side, but read a rank only where the index leaves it in doubt.
 
     That is from the bucket of the nearest left row so far to that of the nearest right one.
     """
     cdef const Sample* samples = region.samples
-    cdef Sample* divided = problem.samples[1 - region.buffer] + region.start
     cdef const uint8_t* ranks = problem.ranks + <int64_t>split.column * problem.rank_size
     cdef const uint64_t* codes = codes_of(problem, split.column)
-    cdef int64_t i, start = 0, size, left = 0, right = region.count - 1, column = split.column
-    cdef int64_t code, low = 0, high = 0xFFFF
+    cdef int64_t i, count = region.count, column = split.column, code, low = 0, high = 0xFFFF
     cdef int32_t row, rank, left_rank = 0, right_rank = INT32_MAX
-    cdef uint64_t lefts, goes_left
-    division.saw_gaps = False
-    while start < region.count:
-        size, lefts = min(region.count - start, 64), 0
-        for i in range(size):
-            row = samples[start + i].row
-            code = code_at(codes[row], column)
-            goes_left = code < low
-            if <uint64_t>(code - low) <= <uint64_t>(high - low):
-                rank = load_rank(ranks + row * problem.row_size, problem.rank_mask)
-                goes_left = rank <= split.rank
-                if left_rank < rank <= split.rank:
-                    left_rank, low, division.last_left = rank, code, row
-                elif split.rank < rank < right_rank:
-                    right_rank, high, division.first_right = rank, code, row
-            lefts |= goes_left << i
-        for i in range(size):
-            goes_left = lefts >> i & 1
-            divided[choose(goes_left, left, right)] = samples[start + i]
-            left += goes_left
-            right += goes_left - 1
-        start += size
+    cdef Division division = Division(0, 0, False)
+    for i in range(count):
+        row = samples[i].row
+        code = code_at(codes[row], column)
+        goes_right[i] = code > low
+        if <uint64_t>(code - low) <= <uint64_t>(high - low):
+            rank = load_rank(ranks + row * problem.row_size, problem.rank_mask)
+            goes_right[i] = rank > split.rank
+            if left_rank < rank <= split.rank:
+                left_rank, low, division.last_left = rank, code, row
+            elif split.rank < rank < right_rank:
+                right_rank, high, division.first_right = rank, code, row
+    return division
+
+
+cdef inline int64_t _divide_marked(
+    const Problem* problem, const Region* region, const uint8_t* goes_right
+) noexcept nogil:
+    cdef const Sample* samples = region.samples
+    cdef Sample* divided = problem.samples[1 - region.buffer] + region.start
+    cdef int64_t i, side, left = 0, right = region.count - 1
+    for i in range(region.count):
+        side = goes_right[i]
+        divided[choose(side, right, left)] = samples[i]
+        left += 1 - side
+        right -= side
     return left
 
 
@@ -306,8 +331,9 @@ cdef inline Division divide(
     cdef uint64_t state = ~region.seed
     if problem.has_gaps or problem.kinds[split.column] or problem.cells.is_sparse:
         n_left = _divide(problem, region, split, &division, False)
-    elif is_indexed(problem, region) and problem.gap_ranks[split.column] >> problem.index.bits:
-        n_left = _divide_by_codes(problem, region, split, &division)
+    elif has_codes(problem, region, split):
+        division = mark_sides(problem, region, split, tally.goes_right.data())
+        n_left = _divide_marked(problem, region, tally.goes_right.data())
     else:
         n_left = _divide(problem, region, split, &division, True)
     left.start, right.start = region.start, region.start + n_left

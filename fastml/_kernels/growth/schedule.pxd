@@ -22,6 +22,7 @@ from fastml._kernels.growth.pieces cimport (
 )
 from fastml._kernels.growth.problem cimport Problem, Region, Split, is_stopped, tolerance
 from fastml._kernels.growth.search cimport count_parts
+from fastml._kernels.growth.twigs cimport add_twig, is_twig
 from fastml._kernels.simd cimport RELAXED, atomic_add
 
 cdef extern from "<condition_variable>" namespace "std" nogil:
@@ -107,6 +108,11 @@ cdef inline int _split(
     cdef Task* child
     cdef size_t branch
     hold.unlock()
+    if is_twig(problem, &task.region, &task.parts[0]):
+        add_twig(problem, &task.region, &task.parts[0], &worker.tally, &task.piece)
+        _retire(problem, schedule, task)
+        hold.lock()
+        return 0
     if problem.deals:
         add_dealt(problem, &task.region, &task.parts[0], worker, &task.piece)
         _free_store(task)

@@ -10,7 +10,7 @@ from fastml._kernels.growth.contest cimport Contest, enter, judge
 from fastml._kernels.growth.draws cimport Draw, next_column, start_draw
 from fastml._kernels.growth.index cimport STAT_SUMS
 from fastml._kernels.growth.problem cimport (
-    ERROR, MOST_SUBSET_LEVELS, Problem, Region, Split, is_stopped,
+    ERROR, MOST_SUBSET_LEVELS, Problem, Region, Split, is_stopped, searches_in_order,
 )
 from fastml._kernels.growth.runs cimport Runs, open_lane, search_runs
 from fastml._kernels.growth.sparse cimport SparseColumns, search_sparse
@@ -157,7 +157,7 @@ cdef inline int search_columns(
     buckets.n_lanes = 0
     search.gaps_left.clear()
     search.contest.entrants.clear()
-    search.tile.is_consecutive = problem.max_features == problem.n_columns and not problem.by_column
+    search.tile.is_consecutive = searches_in_order(problem)
     if problem.cells.is_sparse:
         search_sparse(problem, region, &search.sparse, &search.runs, &search.sweep, best)
     elif search.tile.is_consecutive:

@@ -14,8 +14,8 @@ from fastml._kernels.growth.buckets cimport (
 )
 from fastml._kernels.growth.index cimport collect_members, cover_column, fill_from_index
 from fastml._kernels.growth.problem cimport (
-    AHEAD, SQUARED_ERROR, WEIGHT, Problem, Region, Sample, counts_rows, is_indexed, is_stopped,
-    load_rank,
+    AHEAD, SQUARED_ERROR, WEIGHT, Problem, Region, Sample, counts_rows, has_plain_columns,
+    is_indexed, is_stopped, load_rank,
 )
 from fastml._kernels.growth.runs cimport Entry
 from fastml._kernels.nodes cimport REORDERED, SUBSET
@@ -232,9 +232,7 @@ cdef inline bint bucket_tile(
         _cover_lanes(problem, region, buckets, tile, False)
         clear(buckets, region)
         # Gaps and categories need the node's own range of ranks, which only gathering finds.
-        if is_indexed(problem, region) and tile.is_consecutive and not (
-            problem.has_gaps or problem.has_subsets or problem.has_reordered
-        ):
+        if is_indexed(problem, region) and tile.is_consecutive and has_plain_columns(problem):
             fill_from_index(problem, region, buckets, tile.group_sums.data())
             return True
         while start < count:
