@@ -41,7 +41,7 @@ def trial(contender: str, load: Callable[[], data.Data], task: str) -> Trial:
     return Trial(calls[task], lambda _: size, rows.X.size)
 
 
-def save_and_load(name: str, load: Callable[[], data.Data], target: float | None) -> list[Workload]:
+def save_and_load(name: str, load: Callable[[], data.Data], target: float) -> list[Workload]:
     return [
         Workload(
             f"file-{task}-{name}",
@@ -53,8 +53,11 @@ def save_and_load(name: str, load: Callable[[], data.Data], target: float | None
 
 
 MAIN = [
-    *save_and_load("synthetic", partial(data.synthetic, 30_000), 1),
+    *save_and_load("synthetic", partial(data.synthetic, 100_000), 1),
     *save_and_load("letter", partial(data.codes, "letter"), 1),
 ]
-EXTRA = save_and_load("1k-rows", partial(data.synthetic, 1_000), None)
+EXTRA = [
+    *save_and_load("30k-rows", partial(data.synthetic, 30_000), 1),
+    *save_and_load("1k-rows", partial(data.synthetic, 1_000), 1),
+]
 LARGE: list[Workload] = []
