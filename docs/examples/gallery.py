@@ -20,6 +20,7 @@ def row_of(count, height=3.8):
 def keep(name):
     pyplot.savefig(f"{name}.png", dpi=80)
     pyplot.close()
+    print(f"Drew {name}.png")
 
 
 workers = data("ISLR", "Wage")

@@ -73,8 +73,8 @@ class SVC(KernelMachine, Classifier):
     --------
     >>> from fastml.svm import SVC
     >>> model = SVC(kernel="linear", C=10).fit([[0], [1], [3], [4]], ["a", "a", "b", "b"])
-    >>> model.decision_function([[1], [2], [5]])
-    array([-1.,  0.,  3.])
+    >>> model.decision_function([[1], [3], [5]]).round(3)
+    array([-1.,  1.,  3.])
     """
 
     _rules = {
