@@ -4,7 +4,7 @@ VENV ?= .venv
 # meson looks for Cython and ninja on the path.
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
-.PHONY: demo test test-sanitized test-oldest lint docs check-wheel race scaling dev
+.PHONY: demo test test-sanitized test-oldest lint docs check-wheel race scaling sweep dev
 
 demo: dev $(VENV)/demo.group
 	$(VENV)/bin/python docs/examples/quickstart.py
@@ -49,7 +49,7 @@ check-wheel: $(VENV)/dist.group
 	build/wheel/venv/bin/pip install --quiet build/wheel/*.whl
 	build/wheel/venv/bin/python -I tests/use_installed.py
 
-race scaling: dev $(VENV)/race.group
+race scaling sweep: dev $(VENV)/race.group
 	$(VENV)/bin/python -m benchmarks.$@ $(ARGS)
 
 # An editable install: importing fastml recompiles the kernels that changed.

@@ -46,14 +46,19 @@ def best_time(workload: str, contender: str, budget: float) -> Timing:
     with _refusing_fallback():
         trial = WORKLOADS[workload].contenders[contender]()
         score = trial.score(trial.run())
+    return Timing(least_seconds(trial.run, budget), score)
+
+
+def least_seconds(run: Callable[[], object], budget: float) -> float:
+    """Return the best time of the calls that start within `budget` seconds: one at least."""
     times: list[float] = []
     deadline = perf_counter() + budget
     while not times or perf_counter() < deadline:
         start = perf_counter()
-        result = trial.run()
+        result = run()
         times.append(perf_counter() - start)
         del result  # Freeing a model is no part of the call.
-    return Timing(min(times), score)
+    return min(times)
 
 
 def footprint(workload: str, contender: str) -> Footprint:
