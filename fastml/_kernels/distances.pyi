@@ -8,12 +8,11 @@ FORMULAS: tuple[str, ...]
 def fill_dense(
     metric: dict[str, Any], queries: NDArray[Any], points: NDArray[Any], out: NDArray[np.float64]
 ) -> None: ...
-def row_sizes(metric: dict[str, Any], rows: Any) -> NDArray[np.float64]: ...
+def index_columns(metric: dict[str, Any], points: Any) -> tuple[NDArray[Any], ...]: ...
 def fill_sparse(
     metric: dict[str, Any],
     queries: Any,
     points: Any,
-    by_column: Any,
-    sizes: NDArray[np.float64],
+    by_column: tuple[NDArray[Any], ...],
     out: NDArray[np.float64],
 ) -> None: ...

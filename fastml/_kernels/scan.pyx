@@ -3,18 +3,21 @@
 Each function returns what `as_arrays` does. After `stop` is set, the result is incomplete.
 """
 
-from libc.math cimport fabs
+from libc.float cimport DBL_MIN
+from libc.math cimport INFINITY, fabs
 from libc.stdint cimport int32_t
 from libcpp.vector cimport vector
 
 from fastml._kernels.cells cimport Cells, borrow_table
 from fastml._kernels.collector cimport Collector, Harvest, as_arrays, begin, offer, offer_run, reap
 from fastml._kernels.metric cimport (
-    CHEBYSHEV, JACCARD, Block, Metric, largest_sum, measure, pack_points, prepare_block,
+    CHEBYSHEV, JACCARD, Block, Metric, finish, largest_sum, measure, pack_points, prepare_block,
 )
 from fastml._kernels.panels cimport TILE_ROWS
 from fastml._kernels.simd cimport RELAXED, atomic_load
-from fastml._kernels.sparse_metric cimport estimate_sums, jaccard_of, merged_distance
+from fastml._kernels.sparse_metric cimport (
+    ColumnIndex, borrow_index, estimate_sums, jaccard_of, merged_sum,
+)
 
 import numpy as np
 
@@ -52,37 +55,61 @@ def scan_dense(
 
 
 def scan_sparse(
-    Metric metric, queries, points, by_column, const double[::1] sizes, Py_ssize_t k,
-    const double[:] radii, const int32_t[::1] stop,
+    Metric metric, queries, points, tuple by_column, Py_ssize_t k, const double[:] radii,
+    const int32_t[::1] stop,
 ):
     """Only the points whose estimate could be within reach are measured."""
-    cdef Cells query_cells, point_cells, column_cells
+    cdef Cells query_cells, point_cells
+    cdef ColumnIndex index = borrow_index(by_column)
     cdef Collector found
     cdef Harvest harvest
-    cdef vector[double] sums = vector[double](sizes.shape[0])
+    cdef vector[double] space = vector[double](2 * index.n_points)
+    cdef double* lows = space.data()
+    cdef double* highs = lows + index.n_points
     cdef Py_ssize_t i, j
-    cdef double size, both, limit
+    cdef double size, error, limit, distance, radius
     borrow_table(queries, &query_cells)
     borrow_table(points, &point_cells)
-    borrow_table(by_column, &column_cells)
     with nogil:
         for i in range(radii.shape[0]):
             if atomic_load(&stop[0], RELAXED):
                 break
-            begin(&found, k, radii[i])
-            limit = largest_sum(&metric, found.reach)
-            size = estimate_sums(&metric, &query_cells, i, &column_cells, sizes, sums.data())
-            for j in range(sizes.shape[0]):
-                both = size + sizes[j]
-                if metric.formula == JACCARD:
-                    offer(&found, jaccard_of(sums[j], both), j)
-                elif metric.formula == CHEBYSHEV or not (
-                    sums[j] - ESTIMATE_ERROR * (both + fabs(sums[j])) > limit
-                ):
-                    offer(&found, merged_distance(&metric, &query_cells, i, &point_cells, j), j)
+            radius = radii[i]
+            if metric.formula != CHEBYSHEV:  # which has no estimate, so its `lows` stay 0
+                size = estimate_sums(&metric, &query_cells, i, index, lows)
+            if metric.formula == JACCARD:
+                for j in range(index.n_points):
+                    lows[j] = jaccard_of(lows[j], size + index.sizes[j])
+                begin(&found, k, radius)
+                offer_run(&found, lows, index.n_points, 0)
+                reap(&found, &harvest)
+                continue
+            if metric.formula != CHEBYSHEV:
+                for j in range(index.n_points):
+                    error = ESTIMATE_ERROR * (size + index.sizes[j] + fabs(lows[j])) + DBL_MIN
+                    lows[j], highs[j] = lows[j] - error, lows[j] + error
+                if k < index.n_points:
+                    radius = min(radius, _reach_of(&metric, &found, highs, index.n_points, k))
+            begin(&found, k, radius)
+            limit = largest_sum(&metric, radius)
+            for j in range(index.n_points):
+                if not lows[j] > limit:
+                    distance = merged_sum(&metric, &query_cells, i, &point_cells, j)
+                    finish(&metric, &distance, 1)
+                    offer(&found, distance, j)
                     limit = largest_sum(&metric, found.reach)
             reap(&found, &harvest)
     return as_arrays(&harvest, np.empty)
+
+
+cdef double _reach_of(
+    const Metric* metric, Collector* scratch, const double* sums, Py_ssize_t count, Py_ssize_t k
+) except -1 nogil:
+    """Return a distance that at least k of these sums do not pass."""
+    begin(scratch, k, INFINITY)
+    offer_run(scratch, sums, count, 0)
+    finish(metric, &scratch.reach, 1)
+    return scratch.reach
 
 
 def scan_given(const double[:, ::1] distances, Py_ssize_t k, const double[:] radii):

@@ -1,19 +1,35 @@
 """Distances between sparse rows.
 
-`merged_distance` walks two rows in step, and gives the bits of the dense formula. `estimate_sums`
+`merged_sum` walks two rows in step, and gives the bits of the dense formula. `estimate_sums`
 is far cheaper: a pair's sum is the sum of both rows' sizes (their sums against a row of zeros),
 corrected in the few columns that they share, which an index by column finds. It cancels, so callers
 trust it only as far as its error bound allows.
 """
 
 from libc.math cimport fabs, pow
-from libc.stdint cimport int64_t
+from libc.stdint cimport int32_t, int64_t
 
-from fastml._kernels.cells cimport Cells, Column, index_at, value_at
+from fastml._kernels.cells cimport Cells, index_at, value_at
 from fastml._kernels.metric cimport (
-    CHEBYSHEV, EUCLIDEAN, HAMMING, JACCARD, MANHATTAN, MINKOWSKI, SQUARED, Metric, finish,
+    CHEBYSHEV, EUCLIDEAN, HAMMING, JACCARD, MANHATTAN, MINKOWSKI, SQUARED, Metric,
 )
 from fastml._kernels.simd cimport vsettled, vsplat
+
+# The points by column. A column of `n_points` values has them in order, zeros included.
+cdef struct ColumnIndex:
+    const int64_t* starts
+    const int32_t* rows
+    const double* values
+    const double* sizes
+    Py_ssize_t n_points
+
+
+cdef inline ColumnIndex borrow_index(tuple arrays) except *:
+    """Read what `index_columns` in distances.pyx returns."""
+    cdef const int64_t[::1] starts = arrays[0]
+    cdef const int32_t[::1] rows = arrays[1]
+    cdef const double[::1] values = arrays[2], sizes = arrays[3]
+    return ColumnIndex(&starts[0], &rows[0], &values[0], &sizes[0], sizes.shape[0])
 
 
 cdef inline double _term(const Metric* metric, double gap) noexcept nogil:
@@ -26,7 +42,7 @@ cdef inline double _term(const Metric* metric, double gap) noexcept nogil:
     return vsettled[double](vsplat[double](gap * gap))[0]
 
 
-cdef inline double merged_distance(
+cdef inline double merged_sum(
     const Metric* metric, const Cells* queries, Py_ssize_t query, const Cells* points,
     Py_ssize_t point,
 ) noexcept nogil:
@@ -43,7 +59,6 @@ cdef inline double merged_distance(
         gap -= value_at(points.origin, j) if order >= 0 else 0
         i, j = i + (order <= 0), j + (order >= 0)
         total = max(total, fabs(gap)) if metric.formula == CHEBYSHEV else total + _term(metric, gap)
-    finish(metric, &total, 1)
     return total
 
 
@@ -61,24 +76,31 @@ cdef inline double row_size(const Metric* metric, const Cells* rows, Py_ssize_t 
 
 
 cdef inline double estimate_sums(
-    const Metric* metric, const Cells* queries, Py_ssize_t query, const Cells* by_column,
-    const double[::1] sizes, double* sums,
+    const Metric* metric, const Cells* queries, Py_ssize_t query, ColumnIndex index, double* sums
 ) noexcept nogil:
     """Estimate a query's sum against every point, and return its own size."""
-    cdef double a, b, alone, size = row_size(metric, queries, query)
-    cdef int64_t i, j, column
-    cdef Column values = by_column.origin, rows = by_column.indices
-    cdef bint squares = metric.formula in (EUCLIDEAN, SQUARED, JACCARD)
-    for j in range(sizes.shape[0]):
-        sums[j] = size + sizes[j]
+    cdef double a, alone, size = row_size(metric, queries, query)
+    cdef int64_t i, j, column, count
+    cdef const int32_t* rows
+    cdef const double* b
+    for j in range(index.n_points):
+        sums[j] = size + index.sizes[j]
     for i in range(index_at(queries.row_starts, query), index_at(queries.row_starts, query + 1)):
         a, column = value_at(queries.origin, i), index_at(queries.indices, i)
-        alone = _term(metric, a)
-        for j in range(
-            index_at(by_column.row_starts, column), index_at(by_column.row_starts, column + 1)
-        ):
-            b = value_at(values, j)
-            sums[index_at(rows, j)] += (
-                -2 * a * b if squares else _term(metric, a - b) - alone - _term(metric, b)
-            )
+        rows, b = index.rows + index.starts[column], index.values + index.starts[column]
+        count, alone = index.starts[column + 1] - index.starts[column], _term(metric, a)
+        if metric.formula in (EUCLIDEAN, SQUARED, JACCARD):
+            if count == index.n_points:
+                for j in range(count):
+                    sums[j] -= 2 * a * b[j]
+            else:
+                for j in range(count):
+                    sums[rows[j]] -= 2 * a * b[j]
+        elif metric.formula == MANHATTAN and count == index.n_points:
+            for j in range(count):
+                sums[j] += fabs(a - b[j]) - alone - fabs(b[j])
+        else:
+            for j in range(count):
+                if b[j] != 0:
+                    sums[rows[j]] += _term(metric, a - b[j]) - alone - _term(metric, b[j])
     return size

@@ -12,7 +12,7 @@ from fastml._core.output import is_sparse
 from fastml._core.parameters import N_JOBS
 from fastml._core.table import Table, read_table
 from fastml._core.threads import Job
-from fastml._kernels.distances import fill_dense, fill_sparse, row_sizes
+from fastml._kernels.distances import fill_dense, fill_sparse, index_columns
 from fastml.metrics._space import (
     CATEGORICAL_METRICS,
     METRIC,
@@ -98,8 +98,7 @@ class Ruler:
         self.space, self.points = space, points
         self.seconds_a_pair = seconds_a_pair(space, points)
         if is_sparse(points) and space.formula is not None:
-            self.by_column = points.tocsc()
-            self.sizes = row_sizes(space.kernel_metric(), points)
+            self.by_column = index_columns(space.kernel_metric(), points)
 
     def fill(self, queries: Any, out: NDArray[np.float64], n_jobs: int | None) -> None:
         n_queries, n_points = out.shape
@@ -128,8 +127,7 @@ class Ruler:
             (query,) = _rows(queries)
             out[0] = [space.metric(query, b, **space.params) for b in _rows(self.points[columns])]
         elif is_sparse(queries):
-            metric = space.kernel_metric()
-            fill_sparse(metric, queries, self.points, self.by_column, self.sizes, out)
+            fill_sparse(space.kernel_metric(), queries, self.points, self.by_column, out)
         else:
             fill_dense(space.kernel_metric(fused=True), queries, self.points[columns], out)
 

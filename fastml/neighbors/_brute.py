@@ -92,7 +92,7 @@ class RulerFinder(Finder):
     def search(self, queries: Any, k: int, radii: Floats, stop: Flag) -> Found:
         ruler = self.ruler
         if ruler.space.formula is not None:
-            index = ruler.points, ruler.by_column, ruler.sizes
+            index = ruler.points, ruler.by_column
             metric = ruler.space.kernel_metric()
             return Found(*scan_sparse(metric, queries, *index, k, radii, stop))
         distances = np.empty((queries.shape[0], ruler.points.shape[0]))

@@ -87,3 +87,13 @@ def test_far_clusters_get_screens_of_their_own():
     queries[-1] *= -50
     model = NearestNeighbors(algorithm="brute", n_jobs=1).fit(points)
     assert_exact(model, queries, all_distances(queries, points), 5)
+
+
+@pytest.mark.parametrize("p", [1, 2, np.inf])
+@pytest.mark.parametrize("k", [1, 5, 40])
+def test_sparse_columns_from_empty_to_full_give_exact_neighbours(p, k):
+    rng = np.random.default_rng(0)
+    rows = rng.integers(-3, 4, (330, 24)) * (rng.random((330, 24)) < np.linspace(0, 1, 24) ** 2)
+    points, queries = np.split(rows.astype(float), [300])
+    model = NearestNeighbors(p=p).fit(sparse.csr_array(points))
+    assert_exact(model, queries, all_distances(queries, points, p), k)
