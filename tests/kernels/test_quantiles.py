@@ -66,3 +66,10 @@ def test_rows_are_grouped_by_leaf_in_their_order():
 
 def test_a_stopped_job_ends_the_search():
     assert np.isnan(quantiles_of([as_tree(np.ones(1), np.ones(1))], [0.5], STOP)).all()
+
+
+def test_a_level_is_found_alike_alone_and_among_others_in_any_order():
+    rng = np.random.default_rng(1)
+    trees = [as_tree(rng.integers(40, size=n) / 4, rng.random(n)) for n in (1, 7, 300, 900)]
+    levels = [1, 0.5, *rng.random(40), 0.5, 0]
+    assert_array_equal(quantiles_of(trees, levels), [quantiles_of(trees, [q])[0] for q in levels])
