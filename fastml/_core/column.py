@@ -12,6 +12,7 @@ import numpy as np
 from fastml._core.dates import days_of_object, format_days
 from fastml._core.text import doubt_about, odd_values
 from fastml._core.values import (
+    KERNEL_DTYPES,
     TIME_KINDS,
     Array,
     Coded,
@@ -28,6 +29,7 @@ from fastml._core.values import (
 )
 
 _NO_LEVELS = object_array([])
+_GAP = np.array([np.nan])
 _CONTENTS = {"number": "numbers", "date": "dates", "duration": "durations", "boolean": "booleans"}
 
 
@@ -63,6 +65,8 @@ class Column:
 
     def read(self, values: Values) -> tuple[Array, Coded | None]:
         """Encode new values. Also return, if there are any, the unseen categories alone."""
+        if self.kind == "number" and (numbers := _ready_numbers(values)) is not None:
+            return numbers, None
         what = f"Column {self.name!r}"
         kind, values = identify(values, what)
         if kind == "empty" or self.kind == "empty":
@@ -150,6 +154,14 @@ def integer_codes(codes: Array) -> Array:
     return np.asarray(np.fmax(codes, -1), dtype=np.intp)
 
 
+def _ready_numbers(column: Values) -> Array | None:
+    """Return a column of numbers that kernels can read as it is."""
+    if not (isinstance(column, Plain) and column.gaps is None and column.days_of is None):
+        return None
+    values = column.values
+    return values if values.dtype in KERNEL_DTYPES and values.flags.aligned else None
+
+
 def in_order(levels: list[Any]) -> list[Any]:
     """Sort levels, with numbers before text in a column that has both."""
     words = [level for level in levels if type(level) is str]
@@ -161,11 +173,13 @@ def _count(codes: Array, n_values: int) -> Array:
 
 
 def _recode(new_codes: Array, codes: Array) -> Array:
-    return np.append(new_codes, np.nan).astype(np.float32).take(codes)
+    return np.concatenate([new_codes, _GAP], dtype=np.float32).take(codes)
 
 
 def _as_levels(values: Array, kind: Kind, what: str) -> list[Any]:
     """Give each value the one form that it takes from every library, or None if it is missing."""
+    if values.dtype.kind in "iu" and kind == "number":
+        return list(values.tolist())
     missing = missing_in(values)
     if kind in TIME_KINDS:
         days = as_numbers(Plain(values), kind, what)

@@ -189,6 +189,8 @@ def _pandas_values(array: Any) -> Values:
 
 def _polars_values(series: Any) -> Values:
     polars, dtype = sys.modules["polars"], series.dtype
+    if dtype.is_float() or isinstance(dtype, (polars.Date, polars.Datetime, polars.Duration)):
+        return Plain(series.to_numpy())
     if dtype == polars.Enum:
         codes = series.to_physical().cast(polars.Int32).fill_null(-1).to_numpy()
         return Coded(object_array(dtype.categories.to_list()), codes, True, True)
@@ -203,8 +205,6 @@ def _polars_values(series: Any) -> Values:
             distinct, codes = _factorize_polars(series, series.hash(seed))
             if distinct.gather(codes).equals(series):
                 return Coded(object_array(distinct.to_list()), codes)
-    if dtype.is_float() or dtype in (polars.Date, polars.Datetime, polars.Duration):
-        return Plain(series.to_numpy())
     if dtype == polars.Boolean or (dtype.is_integer() and "128" not in str(dtype)):
         if series.has_nulls():
             return Plain(series.fill_null(strategy="zero").to_numpy(), series.is_null().to_numpy())

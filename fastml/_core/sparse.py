@@ -46,7 +46,8 @@ def with_float_values(matrix: Any) -> Any:
     values = matrix.data
     if values.dtype in (np.float32, np.float64):
         return matrix
-    small = values.dtype.kind != "f" and np.all((values >= -(2**24)) & (values <= 2**24))
+    lowest, highest = values.min(initial=0).item(), values.max(initial=0).item()
+    small = values.dtype.kind != "f" and max(-lowest, highest) <= 2**24
     values = values.astype(np.float32 if small else np.float64)
     return sparse.csr_array((values, matrix.indices, matrix.indptr), shape=matrix.shape)
 
@@ -77,7 +78,7 @@ def _is_ready(X: Any) -> bool:
     values, columns, starts = arrays = X.data, X.indices, X.indptr
     if not (
         all(part.ndim == 1 and part.flags.c_contiguous and part.flags.aligned for part in arrays)
-        and values.dtype in (np.float32, np.float64)
+        and values.dtype in (np.float32, np.float64, np.int64)
         and columns.dtype == starts.dtype in (np.int32, np.int64)
         and len(starts) == X.shape[0] + 1
         and starts[0] == 0

@@ -119,7 +119,8 @@ class Table:
     def level_weights(self, index: int, weights: Array | None = None) -> Array:
         """Return the weight of each level of a categorical column, then that of its gaps."""
         n_slots = len(self.schema.special[index].levels) + 1
-        return np.roll(np.bincount(integer_codes(self.column(index)) + 1, weights, n_slots), -1)
+        totals = np.bincount(integer_codes(self.column(index)) + 1, weights, n_slots)
+        return np.concatenate([totals[1:], totals[:1]])
 
     def indicators(self, weights: Array | None = None, *, drop_first: bool = False) -> Indicators:
         """Learn from these rows how to turn categories into indicator columns."""

@@ -198,10 +198,14 @@ def _kind_of_array(values: Array, what: str) -> Kind:
         raise ValueError(f"Complex data not supported: {what} has dtype {values.dtype}.")
     if letter == "V":
         raise TypeError(f"{what} has dtype {values.dtype}, which holds neither numbers nor text.")
-    if letter in "fmM" and np.isnan(values[:1]).all() and np.isnan(values).all():
+    if letter in "fmM" and _may_be_all_gaps(values) and np.isnan(values).all():
         return "empty"
     kinds: dict[str, Kind] = {"b": "boolean", "M": "date", "m": "duration"}
     return "number" if letter in "fiu" else kinds.get(letter, "category")
+
+
+def _may_be_all_gaps(values: Array) -> bool:
+    return not values.size or bool(values.flat[0] != values.flat[0])
 
 
 def _kind_of_objects(values: Array, what: str) -> Kind:

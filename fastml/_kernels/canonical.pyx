@@ -1,13 +1,18 @@
 """Check in one pass that a CSR matrix is well formed and tidy, without trusting its arrays."""
 
-from cython cimport floating
 from libc.stdint cimport int64_t
 
 from fastml._kernels.cells cimport index
 
+# Vectorisers of text give counts as int64.
+ctypedef fused value:
+    float
+    double
+    int64_t
+
 
 def is_canonical(
-    const floating[::1] values, const index[::1] columns, const index[::1] row_starts,
+    const value[::1] values, const index[::1] columns, const index[::1] row_starts,
     int64_t n_columns,
 ):
     """Say whether the rows between `row_starts` have rising columns in range, and store no zero."""

@@ -77,7 +77,7 @@ class Encoder(TableTransformer):
         for index, dtype in enumerate(_float_dtypes(X, table.n_columns)):
             totals = table.level_weights(index, weights)
             seen = table.schema.special[index]
-            column, has_gaps = self._choose_levels(index, seen, totals)
+            column, has_gaps = self._choose_levels(index, seen, totals, isinstance(X, Table))
             weight_of = dict(zip(seen.levels.tolist(), totals.tolist(), strict=False))
             counts = [weight_of.get(level, 0) for level in column.levels] + [totals[-1]] * has_gaps
             rare = np.zeros(len(counts), bool)
@@ -94,10 +94,17 @@ class Encoder(TableTransformer):
                 all_[rare] if rare.any() else None for all_, rare in pairs
             ]
 
-    def _choose_levels(self, index: int, seen: Column, totals: Array) -> tuple[Column, bool]:
-        """Return the column with the levels to encode, and whether its gaps are a category."""
+    def _choose_levels(
+        self, index: int, seen: Column, totals: Array, is_inherited: bool
+    ) -> tuple[Column, bool]:
+        """Return the column with the levels to encode, and whether its gaps are a category.
+
+        A column that is inherited from an earlier step may have its levels in any order.
+        """
         present, has_gaps = seen.levels[totals[:-1] > 0], bool(totals[-1])
         if not isinstance(self.categories, list):
+            if not is_inherited and 0 < len(present) == len(seen.levels):
+                return seen, has_gaps
             return column_with_levels(seen.name, present, seen.ordered), has_gaps
         values = open_vector(self.categories[index])
         given = values.values[values.codes] if isinstance(values, Coded) else values.values

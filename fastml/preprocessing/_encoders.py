@@ -260,7 +260,7 @@ class OrdinalEncoder(Encoder):
     def _require_held(self, value: float, what: str, index: int) -> None:
         with np.errstate(invalid="ignore", over="ignore"):
             held = np.array(value).astype(self.dtype).item()
-        if not np.array_equal(held, value, equal_nan=True):
+        if held != value and not (np.isnan(held) and np.isnan(value)):
             raise ValueError(
                 f"In column {self.schema_.columns[index].name!r}, {what} is {value}, which dtype "
                 f"{np.dtype(self.dtype)} cannot hold."
