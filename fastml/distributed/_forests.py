@@ -20,8 +20,11 @@ from fastml.tree._growing import MAX_ROWS, Settings
 
 # More trees in a task share one ranking of the sample; fewer leave more memory for rows.
 _MOST_TREES_A_TASK = 12
-# The share of a worker's memory for its tasks. Dask starts to move data to disk at 0.6.
-_MEMORY_SHARE = 0.35
+# Python, pandas and Arrow take this much of a worker before it has any rows.
+_LIBRARY_BYTES = 300e6
+# The share of the rest that is for tasks. Dask pauses a worker at 0.8 of its limit, and one that
+# gets there with nothing to move to disk never resumes.
+_MEMORY_SHARE = 0.25
 # A cell is held in a piece of the sample, in the sample and as a rank.
 _BYTES_A_CELL, _BYTES_A_ROW_OF_A_TREE = 20, 64
 
@@ -60,7 +63,8 @@ def _rows_that_fit(survey: Survey, workers: list[dict[str, Any]]) -> int:
     """Return the rows of a sample with which every thread of the smallest worker can be busy."""
     from distributed.system import MEMORY_LIMIT
 
-    memory = min((w["memory_limit"] or MEMORY_LIMIT) / w["nthreads"] for w in workers)
+    limits = [(w["memory_limit"] or MEMORY_LIMIT, w["nthreads"]) for w in workers]
+    memory = min(max(limit - _LIBRARY_BYTES, limit / 4) / n_threads for limit, n_threads in limits)
     row_bytes = survey.n_cells / survey.n_rows * _BYTES_A_CELL
     row_bytes += _MOST_TREES_A_TASK * _BYTES_A_ROW_OF_A_TREE
     return int(np.clip(_MEMORY_SHARE * memory / row_bytes, 1, MAX_ROWS))
