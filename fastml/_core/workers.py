@@ -39,10 +39,13 @@ class Workers:
         """Return `task(item)` for each of `total` items. A worker receives the task only once."""
         import joblib
 
-        # Back ends share a large array between their calls: Dask scatters it, and loky maps it.
+        # As one array, which loky maps into the memory of all of its workers.
         wrapped = joblib.wrap_non_picklable_objects(task, keep_wrapper=False)
         parcel, name = np.frombuffer(pickle.dumps(wrapped), np.uint8), uuid.uuid4().hex
-        streams = joblib.parallel.get_active_backend()[0].supports_return_generator
+        backend = joblib.parallel.get_active_backend()[0]
+        if hasattr(backend, "client"):  # joblib would give it, and so all tasks, to one worker.
+            parcel = backend.client.scatter(parcel, broadcast=True, hash=False)
+        streams = backend.supports_return_generator
         parallel = joblib.Parallel(self.count, return_as="generator" if streams else "list")
         calls = (joblib.delayed(_run)(name, parcel, item) for item in items)
         results, warnings = [], []

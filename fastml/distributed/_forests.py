@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from itertools import cycle
 from operator import itemgetter
 from typing import Any
 
@@ -32,6 +33,8 @@ _BYTES_A_CELL, _BYTES_A_ROW_OF_A_TREE = 20, 64
 def fit_forest(
     forest: Forest, raw: Partitions[Raw], survey: Survey, sample_rows: int | None
 ) -> None:
+    from dask.base import annotate
+
     outline = Outline(survey, by_weight=True)
     outline.schema.refuse_doubtful_text()
     forest._adopt_schema(outline.schema)
@@ -45,25 +48,31 @@ def fit_forest(
         read = class_reader(survey.classes)
 
     raw.client.wait_for_workers(1)
-    workers = list(raw.client.scheduler_info(n_workers=-1)["workers"].values())
+    workers = raw.client.scheduler_info(n_workers=-1)["workers"]
+    threads = [address for address, worker in workers.items() for _ in range(worker["nthreads"])]
     seeds = forest._new_seeds(set())
     n_samples = math.ceil(survey.n_rows / (sample_rows or _rows_that_fit(survey, workers)))
     parts = raw.map(part_reader(outline.schema, read))
     samples = _draw_samples(parts, n_samples, min(n_samples, len(seeds)), seeds[0][0])
     grow = partial(_grow, Draft(forest, verbose=0), factors)
-    tasks = {
-        batch: lazily(partial(grow, [seeds[i] for i in batch]), samples[batch[0] % len(samples)])
-        for batch in _batches(len(seeds), len(samples), sum(w["nthreads"] for w in workers))
-    }
+    tasks = {}
+    for batch, address in zip(_batches(len(seeds), len(samples), len(threads)), cycle(threads)):
+        # Dask would queue all of a sample's tasks on the one worker that holds it.
+        home = (
+            {"workers": [address], "allow_other_workers": True} if n_samples < len(threads) else {}
+        )
+        with annotate(**home):
+            sample = samples[batch[0] % len(samples)]
+            tasks[batch] = lazily(partial(grow, [seeds[i] for i in batch]), sample)
     forest.estimators_ = _collect(forest, raw.client, tasks, seeds)
     _ = forest._descent  # now, so that predicting changes nothing
 
 
-def _rows_that_fit(survey: Survey, workers: list[dict[str, Any]]) -> int:
+def _rows_that_fit(survey: Survey, workers: dict[str, Any]) -> int:
     """Return the rows of a sample with which every thread of the smallest worker can be busy."""
     from distributed.system import MEMORY_LIMIT
 
-    limits = [(w["memory_limit"] or MEMORY_LIMIT, w["nthreads"]) for w in workers]
+    limits = [(w["memory_limit"] or MEMORY_LIMIT, w["nthreads"]) for w in workers.values()]
     memory = min(max(limit - _LIBRARY_BYTES, limit / 4) / n_threads for limit, n_threads in limits)
     row_bytes = survey.n_cells / survey.n_rows * _BYTES_A_CELL
     row_bytes += _MOST_TREES_A_TASK * _BYTES_A_ROW_OF_A_TREE
