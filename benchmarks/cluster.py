@@ -45,8 +45,8 @@ def local_cluster(n_workers: int, memory_limit: int | None = None) -> Client:
     return client
 
 
-def print_beyond_memory(megabytes: int, n_trees: int) -> None:
-    n_partitions = -(-TIMES_THE_MEMORY * 2 * megabytes * 10**6 // PARTITION_BYTES)
+def print_beyond_memory(megabytes: int) -> None:
+    n_partitions = -(-TIMES_THE_MEMORY * megabytes * 10**6 // PARTITION_BYTES)
     print(
         f"{n_partitions * PARTITION_ROWS:,} rows, {n_partitions * PARTITION_BYTES / 1e6:,.0f} MB, "
         f"on two workers of {megabytes} MB\n"
@@ -55,7 +55,7 @@ def print_beyond_memory(megabytes: int, n_trees: int) -> None:
         LinearRegression(),
         LinearDiscriminantAnalysis(),
         LogisticRegression(),
-        RandomForestClassifier(n_trees, random_state=0),
+        RandomForestClassifier(12, random_state=0),
     )
     test = partition(n_partitions)
     with tempfile.TemporaryDirectory() as folder, local_cluster(2, megabytes * 10**6) as client:
@@ -109,12 +109,12 @@ def _seconds(call, *arguments) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.cluster", description=__doc__)
     parser.add_argument("--skip", choices=["memory", "speed-up"])
-    parser.add_argument("--megabytes", type=int, default=500, help="each worker's memory limit")
-    parser.add_argument("--rows", type=int, default=200_000, help="the table for the speed-up")
+    parser.add_argument("--megabytes", type=int, default=1000, help="each worker's memory limit")
+    parser.add_argument("--rows", type=int, default=160_000, help="the table for the speed-up")
     parser.add_argument("--trees", type=int, default=48)
     arguments = parser.parse_args()
     if arguments.skip != "memory":
-        print_beyond_memory(arguments.megabytes, arguments.trees)
+        print_beyond_memory(arguments.megabytes)
     if arguments.skip != "speed-up":
         print_speed_up(arguments.rows, arguments.trees)
 
