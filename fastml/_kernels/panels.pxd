@@ -12,7 +12,8 @@ from libc.math cimport pow
 from libc.stdint cimport int32_t
 
 from fastml._kernels.simd cimport (
-    LANES, Vector, vabs, vdot_pairs, vload, vload_as, vmax, vmin, vsettled, vsplat, vunequal,
+    LANES, Vector, vabs, vdot_pairs, vload, vload_as, vmax, vmin, vmultiply_add, vsettled, vsplat,
+    vunequal,
 )
 
 cdef enum:
@@ -72,9 +73,9 @@ cdef inline Vector[lane] add_term(
     if lane is int32_t:
         return vsettled(total + vdot_pairs(a, b))
     elif term is Products:
-        return total + a * b
+        return vmultiply_add(a, b, total)
     elif term is Squares:
-        return total + gap * gap
+        return vmultiply_add(gap, gap, total)
     elif term is RoundedSquares:
         return total + vsettled(gap * gap)
     elif term is Gaps:

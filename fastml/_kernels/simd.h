@@ -41,7 +41,7 @@ static inline uint64_t choose(bool first, uint64_t a, uint64_t b) {
     return first ? a : b;
 }
 
-/* a b + c, rounded as the same expression on vectors is. */
+/* a b + c, rounded as vmultiply_add is, whatever the compiler would choose to fuse. */
 template <typename T> static inline T multiply_add(T a, T b, T c) {
 #if defined(__FMA__) || !defined(X86)
     return std::fma(a, b, c);
@@ -171,6 +171,17 @@ template <typename T> static inline Vector<T> vmin(Vector<T> a, Vector<T> b) {
     else if constexpr (std::is_same_v<T, float>) return X86(min_ps)(a, b);
 #endif
     else return a < b ? a : b;
+}
+template <typename T> static inline Vector<T> vmultiply_add(Vector<T> a, Vector<T> b, Vector<T> c) {
+#if !defined(X86)
+    if constexpr (sizeof(T) == 8) return (Vector<T>)vfmaq_f64((float64x2_t)c, (float64x2_t)a, (float64x2_t)b);
+    else return (Vector<T>)vfmaq_f32((float32x4_t)c, (float32x4_t)a, (float32x4_t)b);
+#elif defined(__FMA__)
+    if constexpr (sizeof(T) == 8) return X86(fmadd_pd)(a, b, c);
+    else return X86(fmadd_ps)(a, b, c);
+#else
+    return a * b + c;
+#endif
 }
 template <typename T> static inline Vector<T> vabs(Vector<T> v) { return (Vector<T>)((vi)v & ~(vi)-Vector<T>{}); }
 template <typename T> static inline Vector<T> vif_above(Vector<T> a, Vector<T> b, Vector<T> yes, Vector<T> no) {

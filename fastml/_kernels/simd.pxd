@@ -44,6 +44,7 @@ cdef extern from "simd.h" nogil:
     void vstore[T](T*, Vector[T])
     Vector[T] vsplat[T](T)
     Vector[T] vmax[T](Vector[T], Vector[T])
+    Vector[T] vmultiply_add[T](Vector[T] a, Vector[T] b, Vector[T] c)
     Vector[T] vmin[T](Vector[T], Vector[T])
     Vector[T] vabs[T](Vector[T])
     Vector[T] vif_above[T](Vector[T] a, Vector[T] b, Vector[T] yes, Vector[T] no)

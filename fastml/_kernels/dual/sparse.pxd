@@ -11,7 +11,9 @@ from libcpp.vector cimport vector
 
 from fastml._kernels.dual.points cimport UNIT, UNIT_VECTORS, Points
 from fastml._kernels.panels cimport real
-from fastml._kernels.simd cimport LANES, Vector, aligned, multiply_add, vload, vsplat, vstore
+from fastml._kernels.simd cimport (
+    LANES, Vector, aligned, multiply_add, vload, vmultiply_add, vsplat, vstore,
+)
 
 cdef enum:
     FEW_ROWS = 3  # that do not repay a panel
@@ -61,7 +63,7 @@ cdef inline void _dot_panel(
         value = vsplat((<real*>rows.values)[i])
         cells = panel + <Py_ssize_t>(slots[rows.columns[i]] if slots else rows.columns[i]) * UNIT
         for v in range(UNIT // half):
-            sums[v] = sums[v] + value * vload(cells + v * half)
+            sums[v] = vmultiply_add(value, vload(cells + v * half), sums[v])
     for v in range(UNIT // half):
         vstore(out + v * half, sums[v])
 
