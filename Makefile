@@ -9,11 +9,12 @@ export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 demo: dev $(VENV)/demo.group
 	$(VENV)/bin/python docs/examples/quickstart.py
 
-# The whole suite runs at the best CPU level, and the kernels' tests at each lower one too.
+# The whole suite runs at the best CPU level, and these tests at each lower one too.
+AT_EACH_LEVEL = tests/kernels tests/files/test_released.py
 test: dev $(VENV)/test.group
 	$(TEST_ENV) python -m pytest $(ARGS)
 	for level in $$($(TEST_ENV) python -c 'import fastml._kernels as k; print(*k.available_levels()[:-1])'); \
-	do FASTML_CPU=$$level $(TEST_ENV) python -m pytest tests/kernels || exit; done
+	do FASTML_CPU=$$level $(TEST_ENV) python -m pytest $(AT_EACH_LEVEL) || exit; done
 
 # Python itself is not sanitized, so the run-time libraries are preloaded. It also leaks by design.
 test-sanitized:
