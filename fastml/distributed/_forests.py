@@ -15,6 +15,7 @@ from fastml._core.workers import Draft
 from fastml.distributed._partitions import Partitions, Raw, lazily
 from fastml.distributed._parts import Part, class_reader, joined, part_reader
 from fastml.distributed._survey import Outline, Survey
+from fastml.distributed._waiting import as_finished
 from fastml.ensemble._bagged_trees import Forest, Grown
 from fastml.tree._base import ClassifyingTrees, Examples
 from fastml.tree._growing import MAX_ROWS, Settings
@@ -129,12 +130,10 @@ def _collect(
     forest: Forest, client: Any, tasks: dict[tuple[int, ...], Any], seeds: list[list[int]]
 ) -> list[Any]:
     """Fetch the trees as they are ready, and let the workers forget them."""
-    from distributed import as_completed
-
     members: list[Any] = [None] * len(seeds)
     batch_of = dict(zip(client.compute(list(tasks.values())), tasks, strict=True))
     with Job(None, cost=0, label="Growing trees", total=len(seeds), in_caller=True) as job:
-        for future in as_completed(list(batch_of), loop=client.loop):  # type: ignore[no-untyped-call]
+        for future in as_finished(client, batch_of, job):
             grown, settings = future.result()
             for index, one in zip(batch_of.pop(future), grown, strict=True):
                 members[index] = forest._new_member(one, settings, None, seeds[index][1])

@@ -1,18 +1,17 @@
 """A Dask collection as a list of lazy partitions, and running tasks over them."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial, reduce
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from fastml._core.threads import Job, nested
+from fastml.distributed._waiting import as_finished
 
 _Value = TypeVar("_Value")
 _Result = TypeVar("_Result")
 
 # How many results one task merges: more make fewer tasks, and hold more in memory at once.
 _FAN_IN = 8
-_SECONDS_A_REDRAW = 0.2
 
 
 class Raw(NamedTuple):
@@ -51,7 +50,9 @@ class Partitions(Generic[_Value]):
         while len(values) > 1:
             starts = range(0, len(values), _FAN_IN)
             values = [lazily(partial(_merged, merge), *values[i : i + _FAN_IN]) for i in starts]
-        total: _Result | None = _awaited(self.client.compute(values[0]))
+        with Job(None, cost=0, label="Reading partitions", in_caller=True) as job:
+            (future,) = as_finished(self.client, [self.client.compute(values[0])], job)
+        total: _Result | None = future.result()
         if total is None:
             raise ValueError("X has 0 rows in all of its partitions, but at least 1 is required.")
         return total
@@ -134,12 +135,3 @@ def _visit(task: Callable[[Any], Any], number: int, value: Any) -> Any:
 def _merged(merge: Callable[[Any, Any], Any], *results: Any) -> Any:
     present = [result for result in results if result is not None]
     return reduce(merge, present) if present else None
-
-
-def _awaited(future: Any) -> Any:
-    with Job(None, cost=0, label="Reading partitions", in_caller=True) as job:
-        while not future.done():
-            with suppress(TimeoutError):
-                future.exception(timeout=_SECONDS_A_REDRAW)
-            job.advance(0)
-    return future.result()

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import time
 
 import dask.array as da
 import dask.dataframe as dd
@@ -197,6 +198,21 @@ def test_a_worker_killed_during_a_fit_changes_nothing(model, client, tmp_path):
     client.wait_for_workers(2, timeout=120)
     calm = distributed.fit(fastml.clone(model), table, y)
     assert_array_equal(survivor.predict_proba(X), calm.predict_proba(X))
+
+
+def test_a_cluster_that_stays_full_is_reported(client, monkeypatch):
+    def pause_at(fraction, dask_worker):
+        dask_worker.memory_manager.memory_pause_fraction = fraction
+
+    monkeypatch.setattr("fastml.distributed._waiting.MOST_PAUSED_SECONDS", 0.5)
+    client.run(pause_at, 1e-9)
+    try:
+        while {w["status"] for w in client.scheduler_info()["workers"].values()} != {"paused"}:
+            time.sleep(0.05)
+        with pytest.raises(MemoryError, match="worker has been paused"):
+            distributed.fit(LogisticRegression(), scattered(X), scattered(LABELS))
+    finally:
+        client.run(pause_at, 0.8)
 
 
 @pytest.mark.parametrize("model", [SVC(), RidgeCV(), ForeignRidge()], ids=repr)

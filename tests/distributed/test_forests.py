@@ -67,8 +67,8 @@ def test_rows_of_no_weight_are_in_no_leaf_and_quantiles_work():
 
 def test_the_workers_memory_sizes_the_samples(client, monkeypatch):
     workers = {
-        "small": {"memory_limit": 6 * 2**20, "nthreads": 4},
-        "large": {"memory_limit": 0, "nthreads": 1},
+        "small": {"status": "running", "memory_limit": 6 * 2**20, "nthreads": 4},
+        "large": {"status": "running", "memory_limit": 0, "nthreads": 1},
     }
     monkeypatch.setattr(client, "scheduler_info", lambda **_: {"workers": workers})
     forest = RandomForestRegressor(2, bootstrap=False)
