@@ -68,9 +68,9 @@ def assert_ctrl_c_ends(call):
     [
         lambda forest, X: forest.predict(np.tile(X, (200, 1))),
         lambda forest, X: forest.predict_quantiles(X, [0.1, 0.5, 0.9]),
-        lambda forest, X: forest.predict_quantiles(X[:1], np.linspace(0, 1, 10**6)),
+        lambda forest, X: forest.predict_quantiles(X, np.linspace(0, 1, 1000)),
     ],
-    ids=["predict", "quantiles of many rows", "many quantiles of a row"],
+    ids=["predict", "a few quantiles", "many quantiles"],
 )
 def test_ctrl_c_ends_a_prediction(use):
     X, y = problem(RandomForestRegressor, 10_000)
