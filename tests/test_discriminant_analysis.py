@@ -167,3 +167,13 @@ def test_a_tall_table_is_not_copied(cls):
 def test_impossible_requests_are_named(call, words):
     with pytest.raises(ValueError, match=words):
         call(*blobs())
+
+
+def test_a_sparse_column_that_is_far_from_zero_in_one_class_keeps_its_spread():
+    rng = np.random.default_rng(0)
+    y = np.arange(2000) < 400
+    X = rng.normal(size=(2000, 200)) * (rng.random((2000, 200)) < 0.02)
+    X[y, 0] = 1e9 + rng.normal(size=400)
+    model = LDA(store_covariance=True).fit(sparse.csr_array(X), y)
+    expected = 0.2 * (X[y, 0] - 1e9).var() + 0.8 * X[~y, 0].var()
+    assert model.covariance_[0, 0] == pytest.approx(expected)

@@ -24,6 +24,8 @@ Codes = NDArray[np.int32]
 # Past 2 to this power, the gaps between means may overflow when they are squared.
 SAFE_EXPONENT = 480
 
+# By how much the squares about 0 may exceed those about the mean: four digits of the sixteen.
+_MOST_CANCELLED = 1e4
 _LABEL = "Measuring columns"
 _SECONDS_A_CELL = 6e-10
 _SECONDS_A_PRODUCT = 5e-11
@@ -170,9 +172,23 @@ class _Rows(NamedTuple):
         return means._replace(products=_in_form(products, self.form), form=self.form)
 
     def measure_sparse(self) -> Moments:
-        """Pack the dense columns, and sum the others entry by entry."""
+        """Sum sparse columns about 0; again, packed and centred, where that has lost digits."""
+        filled = self._filled_columns()
+        found = self._measure_split(filled)
+        if filled is None:
+            return found
+        raw = found.weight[:, None] * found.origin**2
+        raw = raw.sum(axis=0) if self.form == "pooled" else raw
+        lost = np.atleast_2d(raw > _MOST_CANCELLED * found.squares)[
+            :, : self.design.table.n_columns
+        ]
+        packed = np.union1d(filled, np.flatnonzero(lost.any(axis=0)))
+        return found if len(packed) == len(filled) else self._measure_split(packed)
+
+    def _measure_split(self, filled: Array | None) -> Moments:
+        """Pack the dense columns and the `filled` ones, and sum the others entry by entry."""
         design, form = self.design, self.form
-        packed, places, stored = split(design.layout, self._filled_columns())
+        packed, places, stored = split(design.layout, filled)
         dense = self.measure(packed)
         p, n_sets = design.n_columns, 1 if form == "pooled" else self.n_classes
         sums = np.zeros((self.n_classes, p))
