@@ -20,6 +20,8 @@ class FormulaClassifier(FormulaModel, Classifier):
 
     _rules = {**FormulaModel._rules, "firth": Boolean()}
 
+    firth: bool
+
     def __init__(
         self,
         formula: str,
@@ -29,11 +31,7 @@ class FormulaClassifier(FormulaModel, Classifier):
         context: Mapping[str, Any] | None = None,
         n_jobs: int | None = None,
     ) -> None:
-        self.formula = formula
-        self.firth = firth
-        self.missing = missing
-        self.context = context
-        self.n_jobs = n_jobs
+        self._keep_params(locals())
 
     def predict_proba(self, X: Any) -> Floats:
         """Return each row's probability of each of `classes_`."""

@@ -26,6 +26,8 @@ class FormulaRegressor(FormulaModel, Regressor):
         | Choice(None),
     }
 
+    weights: Any
+
     def __init__(
         self,
         formula: str,
@@ -35,11 +37,7 @@ class FormulaRegressor(FormulaModel, Regressor):
         context: Mapping[str, Any] | None = None,
         n_jobs: int | None = None,
     ) -> None:
-        self.formula = formula
-        self.weights = weights
-        self.missing = missing
-        self.context = context
-        self.n_jobs = n_jobs
+        self._keep_params(locals())
 
     def predict_interval(
         self, X: Any, kind: str = "prediction", level: float = 0.95, *, precision: Any = 1.0
