@@ -138,7 +138,7 @@ class DummyClassifier(_Baseline, Classifier):
     def _check_state(self) -> None:
         super()._check_state()
         if not self.classes_.shape == self.class_prior_.shape == (self.n_classes_,):
-            raise ValueError("This DummyClassifier is damaged: see class_prior_.")
+            raise self._damaged("see class_prior_")
 
 
 class DummyRegressor(_Baseline, Regressor):
@@ -203,4 +203,4 @@ class DummyRegressor(_Baseline, Regressor):
     def _check_state(self) -> None:
         super()._check_state()
         if self.constant_.shape != (1, 1):
-            raise ValueError("This DummyRegressor is damaged: see constant_.")
+            raise self._damaged("see constant_")

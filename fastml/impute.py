@@ -248,7 +248,7 @@ class SimpleImputer(TableTransformer):
             and marked.dtype == np.intp
             and np.array_equal(marked, np.intersect1d(marked, columns))
         ):
-            raise ValueError("This SimpleImputer is damaged: it lists columns that it lacks.")
+            raise self._damaged("it lists columns that it lacks")
 
 
 def _is_gap(value: Any) -> bool:

@@ -18,10 +18,9 @@ from fastml._core.parameters import RANDOM_STATE, Choice, Integer, Real
 from fastml._core.picking import declared_positions, pick_columns
 from fastml._core.random import RandomState, draw_seeds
 from fastml._core.schema import Schema
-from fastml._core.scores import Floats
 from fastml._core.sources import Source
 from fastml._core.table import Table
-from fastml._core.values import Array, quote
+from fastml._core.values import Array, Floats, quote
 from fastml._core.weights import Weights, read_weights
 from fastml.metrics._scorers import apply_scorers, metrics_of, need_only_outputs, read_scorers
 

@@ -10,8 +10,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 
-from fastml._core.scores import Floats
-from fastml._core.values import Array, visible
+from fastml._core.values import Array, Floats, visible
 
 # Without these, matplotlib reads `$` as mathematics and, under TeX, `_` and `<` as markup.
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}

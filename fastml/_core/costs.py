@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastml._core.scores import Floats
-from fastml._core.values import Array, quote
+from fastml._core.values import Array, Floats, quote
 
 
 def read_costs(costs: Any, labels: Array) -> Floats:

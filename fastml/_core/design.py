@@ -3,16 +3,13 @@
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fastml._core.blocks import BLOCK_CELLS, map_blocks
 from fastml._core.indicators import Indicators
 from fastml._core.layout import Layout, Split, lay_out, split
 from fastml._core.table import Table
-from fastml._core.values import Array
+from fastml._core.values import Array, Floats
 from fastml._kernels import linear
-
-Floats = NDArray[np.float64]
 
 # A row is quicker written out in full until its zeros outnumber its entries by this many.
 _FEW_ZEROS = 16

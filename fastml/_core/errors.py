@@ -40,6 +40,7 @@ class FitFailedWarning(RuntimeWarning):
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn at the line that called into fastml, however deep inside it this call is."""
+    category = recognisable(category)
     if (held := _held.get()) is not None:
         held.append(category(message))
         return
@@ -62,32 +63,7 @@ def held_warnings() -> Iterator[list[Warning]]:
         _held.reset(token)
 
 
-def not_fitted_class() -> type[NotFittedError]:
-    """Return the class to raise when an estimator is used before `fit`."""
-    return _recognisable(NotFittedError)
-
-
-def convergence_warning_class() -> type[ConvergenceWarning]:
-    """Return the category under which to warn of an unfinished fit."""
-    return _recognisable(ConvergenceWarning)
-
-
-def conversion_warning_class() -> type[DataConversionWarning]:
-    """Return the category under which to warn of converted input."""
-    return _recognisable(DataConversionWarning)
-
-
-def undefined_metric_class() -> type[UndefinedMetricWarning]:
-    """Return the category under which to warn of an undefined metric."""
-    return _recognisable(UndefinedMetricWarning)
-
-
-def fit_failed_class() -> type[FitFailedWarning]:
-    """Return the category under which to report failed candidates."""
-    return _recognisable(FitFailedWarning)
-
-
-def _recognisable(ours: type[_Raised]) -> type[_Raised]:
+def recognisable(ours: type[_Raised]) -> type[_Raised]:
     """Return `ours`, joined with scikit-learn's namesake if the caller has loaded that."""
     theirs = getattr(sys.modules.get("sklearn.exceptions"), ours.__name__, None)
     return ours if theirs is None else _join(cast("type", ours), theirs)
@@ -103,4 +79,4 @@ def _join(ours: type[Exception], theirs: type[Exception]) -> type[Any]:
 
 
 def _rebuild(ours: type[Exception], args: tuple[Any, ...]) -> Exception:
-    return _recognisable(ours)(*args)
+    return recognisable(ours)(*args)

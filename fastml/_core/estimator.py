@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastml._core import sklearn_glue
-from fastml._core.errors import InvalidParameterError, not_fitted_class
+from fastml._core.errors import InvalidParameterError, NotFittedError, recognisable
 from fastml._core.parameters import Rule
 from fastml._core.schema import Schema
 from fastml._core.scores import accuracy, r_squared
@@ -51,6 +51,8 @@ class Estimator:
     _rules: ClassVar[Mapping[str, Rule]] = {}
     _traits: ClassVar[Traits] = Traits()
     _estimator_type: ClassVar[str | None] = None
+    # Documentation that siblings share. It replaces "{shared}" in their docstrings.
+    _shared_parameters: ClassVar[str] = ""
 
     schema_: Schema
     n_features_in_: int
@@ -61,6 +63,11 @@ class Estimator:
     # The attributes that the last fit set.
     _learned: tuple[str, ...] = ()
     _requests: sklearn_glue.Requests = MappingProxyType({})
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if cls.__doc__ and "{shared}" in cls.__doc__:
+            cls.__doc__ = inspect.cleandoc(cls.__doc__).replace("{shared}", cls._shared_parameters)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Return the parameters; if `deep`, those of inner estimators too, as `outer__inner`."""
@@ -151,12 +158,12 @@ class Estimator:
     def _check_state(self) -> None:
         """Raise `ValueError` if loaded state is unsafe for a kernel. Subclasses extend this."""
         if type(self.schema_) is not Schema:
-            raise ValueError(f"This {type(self).__name__} is damaged: it has no schema.")
+            raise self._damaged("it has no schema")
         if self.n_features_in_ != self.schema_.n_columns:
-            raise ValueError(
-                f"This {type(self).__name__} is damaged: n_features_in_ is "
-                f"{self.n_features_in_}, but its schema has {self.schema_.n_columns} columns."
-            )
+            raise self._damaged(f"its schema does not have {self.n_features_in_} columns")
+
+    def _damaged(self, fault: str) -> ValueError:
+        return ValueError(f"This {type(self).__name__} is damaged: {fault}.")
 
     def _check_params(self) -> None:
         for name, rule in self._rules.items():
@@ -165,7 +172,7 @@ class Estimator:
 
     def _check_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
-            raise not_fitted_class()(
+            raise recognisable(NotFittedError)(
                 f"This {type(self).__name__} is not fitted yet. Call 'fit' before using it."
             )
 

@@ -5,7 +5,7 @@ from typing import Any, Generic, Protocol, Self, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastml._core.design import Floats, TooLargeError
+from fastml._core.design import TooLargeError
 from fastml._core.estimator import Classifier, fitting
 from fastml._core.indicators import Indicators
 from fastml._core.moments import SAFE_EXPONENT, Codes
@@ -14,7 +14,7 @@ from fastml._core.softmax import best_classes, softmax
 from fastml._core.spread import Spread, column_spread
 from fastml._core.table import Table
 from fastml._core.targets import encode_labels, positions
-from fastml._core.values import Array, quote
+from fastml._core.values import Array, Floats, quote
 from fastml._core.weights import read_weights
 from fastml._kernels.likelihoods import padded_width
 

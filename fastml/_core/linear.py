@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastml._core.design import Design, Floats
+from fastml._core.design import Design
 from fastml._core.estimator import Classifier
 from fastml._core.indicators import Indicators
 from fastml._core.softmax import best_classes, softmax
+from fastml._core.values import Floats
 
 
 class LinearClassifier(Classifier):
@@ -44,9 +45,7 @@ class LinearClassifier(Classifier):
             and self.coef_.dtype == np.float64
             and np.shape(self.intercept_) in ((), (n_scores,))
         ):
-            raise ValueError(
-                f"This {type(self).__name__} is damaged: its coefficients do not fit its columns."
-            )
+            raise self._damaged("its coefficients do not fit its columns")
 
 
 class SoftmaxClassifier(LinearClassifier):

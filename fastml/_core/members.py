@@ -96,7 +96,7 @@ class Wrapper(Estimator):
         if any(labels.ndim != 1 for labels in (self.classes_, *known)) or any(
             -1 in positions(labels, self.classes_) for labels in known
         ):
-            raise ValueError(f"This {type(self).__name__} is damaged: see classes_.")
+            raise self._damaged("see classes_")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 
 from fastml._core.blas import gram
 from fastml._core.blocks import divide_rows
-from fastml._core.design import CELLS_A_RESULT, Design, Floats
+from fastml._core.design import CELLS_A_RESULT, Design
 from fastml._core.layout import Layout, split
 from fastml._core.memory import require_memory
 from fastml._core.targets import group_rows
 from fastml._core.threads import Job
-from fastml._core.values import Array
+from fastml._core.values import Array, Floats
 from fastml._kernels.linear import write_rows
 from fastml._kernels.moments import add_stored, centre_stored, measure_packed
 

@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastml._core.errors import undefined_metric_class, warn
+from fastml._core.errors import UndefinedMetricWarning, warn
+from fastml._core.values import Floats
 from fastml._kernels.tally import mean_errors
-
-Floats = NDArray[np.float64]
 
 
 def accuracy(labels: NDArray[Any], predicted: NDArray[Any], weights: Floats | None) -> float:
@@ -41,7 +40,7 @@ def r_squared(
             targets, predicted, weights = targets[present], predicted[present], weights[present]
         weights = np.ascontiguousarray(weights)
     if len(targets) < 2:
-        warn("R^2 is not defined for fewer than two rows.", undefined_metric_class())
+        warn("R^2 is not defined for fewer than two rows.", UndefinedMetricWarning)
         return np.nan
     targets, predicted = (np.ascontiguousarray(v, np.float64) for v in (targets, predicted))
     mean, _, _, spread = mean_errors(targets, None, None)  # measured from the first target

@@ -3,13 +3,11 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fastml._core.blocks import BLOCK_CELLS, map_blocks
 from fastml._core.table import Table
+from fastml._core.values import Floats
 from fastml._kernels.spread import merge_into, summarise_dense, summarise_sparse
-
-Floats = NDArray[np.float64]
 
 # Beyond 2 to this power, either way, a column is summed in a unit of its own, lest squares
 # overflow or vanish.

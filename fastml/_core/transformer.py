@@ -168,7 +168,7 @@ class TableTransformer(Transformer):
             if values is not None and (
                 values.shape != (self.n_features_in_,) or values.dtype.kind not in "fO"
             ):
-                raise ValueError(f"This {type(self).__name__} is damaged: see {name}.")
+                raise self._damaged(f"see {name}")
 
 
 def input_names(estimator: Estimator, input_features: ArrayLike | None) -> list[str]:

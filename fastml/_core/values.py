@@ -17,6 +17,7 @@ from fastml._core.dates import days_of_array, days_of_object
 from fastml._kernels.factorize import factorize_objects, factorize_rows
 
 Array = NDArray[Any]
+Floats = NDArray[np.float64]
 Kind = Literal["number", "date", "duration", "boolean", "category", "empty"]
 TIME_KINDS = frozenset({"date", "duration"})
 

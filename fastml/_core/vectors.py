@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastml._core.errors import conversion_warning_class, warn
+from fastml._core.errors import DataConversionWarning, warn
 from fastml._core.frames import open_source, open_vector
 from fastml._core.text import odd_values
 from fastml._core.values import (
@@ -75,4 +75,4 @@ def _require_shape(shape: tuple[int, ...], n_rows: int, name: str) -> None:
             f"A column-vector {name} was passed when a 1d array was expected. "
             f"Its shape is {shape}, and its only column is used."
         )
-        warn(message, conversion_warning_class())
+        warn(message, DataConversionWarning)

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from fastml._core.scores import Floats
+from fastml._core.values import Floats
 from fastml._kernels.votes import add_stakes
 
 

@@ -310,7 +310,7 @@ class ColumnTransformer(NamedParts, Transformer):
     def _check_state(self) -> None:
         super()._check_state()
         if not all(0 <= place < len(self.transformers_) for place in self._positions):
-            raise ValueError("This ColumnTransformer is damaged: see transformers_.")
+            raise self._damaged("see transformers_")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from fastml._core.design import Design, Floats
+from fastml._core.design import Design
 from fastml._core.estimator import Traits
 from fastml._core.generative import PRIORS, Generative, Statistics, log
 from fastml._core.indicators import Indicators
 from fastml._core.moments import Moments
 from fastml._core.parameters import Boolean, Choice, Real
 from fastml._core.table import Table
+from fastml._core.values import Floats
 
 PARAMETERS = """shrinkage : float in [0, 1], "auto" or None, default=None
         How far to pull the covariance towards a multiple of the identity. "auto" instead shrinks

@@ -4,10 +4,10 @@ import numpy as np
 
 from fastml._core.blas import gram, single_threaded_blas
 from fastml._core.blocks import BLOCK_CELLS, map_blocks
-from fastml._core.design import CELLS_A_RESULT, Design, Floats
+from fastml._core.design import CELLS_A_RESULT, Design
 from fastml._core.memory import require_memory
 from fastml._core.moments import Codes, Moments, centred_rows, class_members, class_moments
-from fastml._core.values import Array
+from fastml._core.values import Array, Floats
 
 # Below this share of a variance, times the number of columns, what is left is rounding.
 _ROUNDING = 64 * np.finfo(np.float64).eps

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastml._core.blas import gram, single_threaded_blas
-from fastml._core.design import Floats
 from fastml._core.memory import require_memory
 from fastml._core.moments import Codes, Moments, centred_rows, class_members, class_moments
 from fastml._core.parameters import Choice, Integer
 from fastml._core.table import Table
 from fastml._core.transformer import Transformer
+from fastml._core.values import Floats
 from fastml.discriminant_analysis._base import PARAMETERS, Discriminant
 from fastml.discriminant_analysis._covariance import (
     ledoit_wolf,

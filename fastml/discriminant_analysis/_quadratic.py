@@ -8,11 +8,11 @@ from numpy.typing import ArrayLike
 
 from fastml._core.blas import single_threaded_blas
 from fastml._core.blocks import map_blocks
-from fastml._core.design import Floats
 from fastml._core.generative import padded
 from fastml._core.moments import Codes, Moments, class_moments
 from fastml._core.parameters import Choice, Real
 from fastml._core.table import Table
+from fastml._core.values import Floats
 from fastml._kernels.likelihoods import add_joint_normals
 from fastml.discriminant_analysis._base import PARAMETERS, Discriminant
 from fastml.discriminant_analysis._covariance import (

@@ -6,10 +6,11 @@ from typing import TypeVar
 
 import numpy as np
 
-from fastml._core.design import Design, Floats
+from fastml._core.design import Design
 from fastml._core.moments import Moments, moments
 from fastml._core.primal.estimator import weigh_examples
 from fastml._core.primal.passes import Columns, Curvature, Kind, Loss, Passes, Sums
+from fastml._core.values import Floats
 from fastml._core.weights import class_weights
 from fastml.distributed._partitions import Partitions, Raw
 from fastml.distributed._parts import Part, class_reader, part_reader

@@ -8,11 +8,10 @@ import numpy as np
 from fastml._core.column import Column, column_with_levels, in_order
 from fastml._core.frames import open_source
 from fastml._core.schema import Schema
-from fastml._core.scores import Floats
 from fastml._core.table import Table, read_table
 from fastml._core.targets import encode_column, encode_labels
 from fastml._core.text import doubt_about
-from fastml._core.values import Array, Plain, factorize, object_array, quote
+from fastml._core.values import Array, Floats, Plain, factorize, object_array, quote
 from fastml._core.vectors import read_finite_numbers
 from fastml._core.weights import Weights, counts_rows, read_weights
 from fastml.distributed._partitions import Raw

@@ -14,7 +14,7 @@ from fastml._core.parameters import Choice, Rule
 from fastml._core.random import RandomState
 from fastml._core.table import Table
 from fastml._core.threads import Job
-from fastml._core.values import Array
+from fastml._core.values import Array, Floats
 from fastml._core.vectors import read_finite_numbers
 from fastml._kernels.boost import weighted_medians
 from fastml._kernels.nodes import NODE
@@ -23,7 +23,7 @@ from fastml.ensemble._boosting import Boosting
 from fastml.ensemble._copies import Lesson
 from fastml.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from fastml.tree._descent import Descent
-from fastml.tree._structure import Floats, Tree
+from fastml.tree._structure import Tree
 
 # How much longer a walk takes with its part in a median.
 _MEDIAN_EFFORT = 1.5

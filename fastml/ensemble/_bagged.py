@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from fastml._core.errors import warn
 from fastml._core.memory import require_memory
 from fastml._core.parameters import VERBOSE, Boolean, Choice, Integer, Real, Rule, Satisfies
-from fastml._core.scores import Floats, accuracy, r_squared
+from fastml._core.scores import accuracy, r_squared
 from fastml._core.threads import Job
-from fastml._core.values import Array, quote
+from fastml._core.values import Array, Floats, quote
 from fastml._core.weights import Weights
 from fastml._core.workers import Draft, selected_workers
 from fastml.ensemble._bootstrap import Draw, Drawer, Sampling

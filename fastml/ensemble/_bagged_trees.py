@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from fastml._core.estimator import fitting
 from fastml._core.parameters import Rule
 from fastml._core.threads import Job
+from fastml._core.values import Floats
 from fastml._core.weights import Weights
 from fastml.ensemble._bagged import Bagged
 from fastml.ensemble._bootstrap import Draw, Drawer, Sampling, count_draws, digest
@@ -20,7 +21,7 @@ from fastml.tree._base import Examples, TreeModel
 from fastml.tree._descent import Descent
 from fastml.tree._growing import Settings, Training, growing_cost
 from fastml.tree._single import DecisionTree
-from fastml.tree._structure import Floats, Tree
+from fastml.tree._structure import Tree
 
 _FOREST_PARAMETERS = """\
 n_estimators : int, default=100

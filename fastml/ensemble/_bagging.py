@@ -8,8 +8,7 @@ from fastml._core.composite import available_if
 from fastml._core.estimator import Classifier, Regressor
 from fastml._core.interop import count_rows
 from fastml._core.members import class_scores, predict_positions
-from fastml._core.scores import Floats
-from fastml._core.values import Array
+from fastml._core.values import Array, Floats
 from fastml._kernels.votes import first_best
 from fastml.ensemble._bags import Bagging
 from fastml.tree import DecisionTreeClassifier, DecisionTreeRegressor

@@ -15,7 +15,7 @@ from fastml._core.members import count_cells
 from fastml._core.memory import require_memory
 from fastml._core.parameters import Boolean, Integer, Real, Rule
 from fastml._core.threads import Job
-from fastml._core.values import Array
+from fastml._core.values import Array, Floats
 from fastml._core.weights import read_weights
 from fastml.ensemble._bagged import Bagged
 from fastml.ensemble._bootstrap import Draw, Drawer, Sampling, count_draws, digest
@@ -24,7 +24,7 @@ from fastml.ensemble._nursery import Nursery, is_plain_tree, plain_trees
 from fastml.ensemble._out_of_bag import sum_out_of_bag
 from fastml.ensemble._subspaces import Subspaces, count_columns, draw_columns
 from fastml.tree._descent import Descent
-from fastml.tree._structure import Floats, Tree
+from fastml.tree._structure import Tree
 
 _BAGGING_PARAMETERS = """\
 n_estimators : int, default=10
@@ -305,7 +305,7 @@ class Bagging(Copies, Bagged):
         super()._check_state()
         features = self.estimators_features_
         if len(features) < len(self) or not all(map(self._has_columns, self.estimators_, features)):
-            raise ValueError(f"This {type(self).__name__} is damaged: see estimators_features_.")
+            raise self._damaged("see estimators_features_")
 
     def _has_columns(self, member: Any, columns: Array) -> bool:
         """Say whether these could be the columns that a member was fitted on."""

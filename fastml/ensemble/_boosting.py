@@ -14,14 +14,14 @@ from fastml._core.interop import fits_job, takes_weights
 from fastml._core.members import count_cells
 from fastml._core.parameters import Boolean, Real, Rule
 from fastml._core.threads import Job
-from fastml._core.values import Array
+from fastml._core.values import Array, Floats
 from fastml._core.weights import Weights
 from fastml._kernels.boost import RowWeights
 from fastml._kernels.resample import RowSampler
 from fastml.ensemble._copies import Copies, Lesson
 from fastml.ensemble._nursery import is_plain_tree, plain_trees
 from fastml.ensemble._rounds import Round, tree_rounds
-from fastml.tree._structure import Floats, Tree
+from fastml.tree._structure import Tree
 
 _BOOSTING_PARAMETERS = """\
 n_estimators : int, default=50
@@ -215,4 +215,4 @@ class Boosting(Copies):
         super()._check_state()
         weights = self.estimator_weights_
         if weights.ndim != 1 or len(weights) < len(self) or not np.isfinite(weights).all():
-            raise ValueError(f"This {type(self).__name__} is damaged: see estimator_weights_.")
+            raise self._damaged("see estimator_weights_")

@@ -15,10 +15,11 @@ from fastml._core.weights import Weights
 
 Members = Sequence[tuple[str, Any]]
 
-_SHARED_PARAMETERS = """n_jobs : int or None, default=None
-        The most threads. None means every usable core, but runs foreign members one at a time.
-    verbose : int or bool
-        Has no effect: a long call shows a progress bar."""
+_SHARED_PARAMETERS = """\
+n_jobs : int or None, default=None
+    The most threads. None means every usable core, but runs foreign members one at a time.
+verbose : int or bool
+    Has no effect: a long call shows a progress bar."""
 
 
 class Committee(Wrapper, NamedParts, Transformer):
@@ -31,13 +32,11 @@ class Committee(Wrapper, NamedParts, Transformer):
     }
     _list_name = "estimators"
     _kept_dtypes = ()
+    _shared_parameters = _SHARED_PARAMETERS
 
     estimators: Members
     estimators_: list[Any]
     _member_names: list[str]
-
-    def __init_subclass__(cls) -> None:
-        cls.__doc__ = cls.__doc__ and cls.__doc__.replace("{shared}", _SHARED_PARAMETERS)
 
     @property
     def named_estimators(self) -> Named:
@@ -110,6 +109,6 @@ class Committee(Wrapper, NamedParts, Transformer):
     def _check_state(self) -> None:
         super()._check_state()
         if not 0 < len(self.estimators_) == len(self._member_names):
-            raise ValueError(f"This {type(self).__name__} is damaged: some members are missing.")
+            raise self._damaged("some members are missing")
         if self._estimator_type == "classifier":
             self._check_classes(self.estimators_)

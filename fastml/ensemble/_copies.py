@@ -1,6 +1,5 @@
 """Ensembles whose members are copies of one estimator."""
 
-import inspect
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
@@ -122,10 +121,6 @@ n_jobs : int or None, default=None
     estimator: Any
     estimator_: Any
 
-    def __init_subclass__(cls) -> None:
-        if cls.__doc__:
-            cls.__doc__ = inspect.cleandoc(cls.__doc__).replace("{shared}", cls._shared_parameters)
-
     def _default_estimator(self) -> Any:
         raise NotImplementedError
 
@@ -175,7 +170,7 @@ n_jobs : int or None, default=None
     def _check_state(self) -> None:
         super()._check_state()
         if not self.estimators_:
-            raise ValueError(f"This {type(self).__name__} is damaged: it has no members.")
+            raise self._damaged("it has no members")
         if self._estimator_type == "classifier":
             self._check_classes(self.estimators_)
 

@@ -9,12 +9,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastml._core.parameters import Boolean, Choice, Instance, Rule
 from fastml._core.random import RandomState
+from fastml._core.values import Floats
 from fastml._core.weights import Weights, class_weights
 from fastml.ensemble._bagged_trees import Forest
 from fastml.ensemble._quantiles import QuantileFinder
 from fastml.tree._base import ClassifyingTrees, RegressingTrees
 from fastml.tree._classes import DecisionTreeClassifier, DecisionTreeRegressor
-from fastml.tree._structure import Floats
 
 
 class RandomForestClassifier(Forest, ClassifyingTrees):

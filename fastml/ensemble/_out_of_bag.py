@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 from fastml._core.memory import require_memory
 from fastml._core.table import Table
 from fastml._core.threads import Job
+from fastml._core.values import Floats
 from fastml._core.weights import Weights
 from fastml.ensemble._bootstrap import Draw, Drawer
 from fastml.tree._descent import Descent
-from fastml.tree._structure import Floats, Tree
+from fastml.tree._structure import Tree
 
 _WORD = 64  # trees whose votes one word a row can mark
 

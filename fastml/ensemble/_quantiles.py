@@ -9,10 +9,11 @@ from numpy.typing import ArrayLike, NDArray
 from fastml._core.memory import require_memory
 from fastml._core.table import Table
 from fastml._core.threads import Job
+from fastml._core.values import Floats
 from fastml._core.weights import Weights
 from fastml._kernels.quantiles import LeafMixer, list_by_leaf
 from fastml.tree._descent import Descent
-from fastml.tree._structure import Floats, Tree
+from fastml.tree._structure import Tree
 
 
 def list_leaf_targets(

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from fastml._core.threads import Job
+from fastml._core.values import Floats
 from fastml._core.weights import Weights
 from fastml.ensemble._copies import Lesson
 from fastml.ensemble._nursery import Nursery
 from fastml.tree._descent import Descent
-from fastml.tree._structure import Floats
 
 # Takes the rows' weights, or how often each was drawn, and a seed. Returns a fitted member, and
 # its output for each row: a number, or a position among the classes.

@@ -15,29 +15,29 @@ from fastml._core.output import side_by_side, to_array, to_frame
 from fastml._core.parameters import Boolean, Choice, Satisfies
 from fastml._core.reshape import join_columns, with_unseen_as_levels
 from fastml._core.schema import Schema
-from fastml._core.scores import Floats
 from fastml._core.table import Table, read_table
-from fastml._core.values import Array
+from fastml._core.values import Array, Floats
 from fastml.ensemble._committee import Committee, Members
 
 _METHODS = ("predict_proba", "decision_function", "predict")
 
-_SHARED_PARAMETERS = """cv : int, splitter, list of (train, test) or "prefit", optional
-        By default 5 unshuffled folds: of whole groups if `fit` gets groups, and else stratified for
-        a classifier. The final estimator learns from the rows that some split tests, and a row's
-        outputs from several splits are averaged. With "prefit", the members are used as they are,
-        so `fit` should get rows that they have not seen.
-    passthrough : bool, default=False
-        Whether the final estimator gets the columns of X too, after the members' outputs.
-    {shared}
+_SHARED_PARAMETERS = """\
+cv : int, splitter, list of (train, test) or "prefit", optional
+    By default 5 unshuffled folds: of whole groups if `fit` gets groups, and else stratified for
+    a classifier. The final estimator learns from the rows that some split tests, and a row's
+    outputs from several splits are averaged. With "prefit", the members are used as they are,
+    so `fit` should get rows that they have not seen.
+passthrough : bool, default=False
+    Whether the final estimator gets the columns of X too, after the members' outputs.
+{shared}
 
-    Attributes
-    ----------
-    estimators_ : list
-        The members, fitted on all of the rows. `named_estimators_` gives them by name.
-    final_estimator_ : estimator
-    stack_method_ : list of str
-        The method called on each member."""
+Attributes
+----------
+estimators_ : list
+    The members, fitted on all of the rows. `named_estimators_` gives them by name.
+final_estimator_ : estimator
+stack_method_ : list of str
+    The method called on each member."""
 
 
 def _is_folds(value: Any) -> bool:
@@ -60,16 +60,13 @@ class Stacking(Committee):
         | Choice("prefit", None),
         "passthrough": Boolean(),
     }
+    _shared_parameters = _SHARED_PARAMETERS.format(shared=Committee._shared_parameters)
 
     final_estimator: Any
     cv: Any
     passthrough: bool
     final_estimator_: Any
     _passed: Schema | None
-
-    def __init_subclass__(cls) -> None:
-        cls.__doc__ = cls.__doc__ and cls.__doc__.replace("{stacking}", _SHARED_PARAMETERS)
-        super().__init_subclass__()
 
     @fitting
     def fit(
@@ -224,7 +221,7 @@ class StackingClassifier(Stacking, Classifier):
     stack_method : {"auto", "predict_proba", "decision_function", "predict"}, default="auto"
         The members' output; "auto" takes the first that each has. Of two probabilities only the
         second is kept, and a label becomes its position in `classes_`.
-    {stacking}
+    {shared}
     """
 
     _rules = {**Stacking._rules, "stack_method": Choice("auto", *_METHODS)}
@@ -295,7 +292,7 @@ class StackingRegressor(Stacking, Regressor):
         "drop" in place of a regressor leaves it out.
     final_estimator : regressor, optional
         By default, `RidgeCV`.
-    {stacking}
+    {shared}
     """
 
     def __init__(

@@ -10,8 +10,7 @@ from fastml._core.composite import available_if
 from fastml._core.estimator import Classifier, Regressor, fitting
 from fastml._core.members import class_scores, predict_positions
 from fastml._core.parameters import ARRAY, Boolean, Choice
-from fastml._core.scores import Floats
-from fastml._core.values import Array
+from fastml._core.values import Array, Floats
 from fastml._kernels.votes import add_votes, first_best
 from fastml.ensemble._committee import Committee, Members
 

@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from fastml._core.errors import convergence_warning_class, warn
+from fastml._core.errors import ConvergenceWarning, warn
 from fastml._core.parameters import Integer
-from fastml._core.scores import Floats
 from fastml._core.threads import Job
-from fastml._core.values import Array
+from fastml._core.values import Array, Floats
 from fastml._kernels.best_subset import SubsetSearch
 from fastml.feature_selection._criteria import Criterion, SubsetSelector, add_every_term
 from fastml.linear_model._submodel import Submodel
@@ -109,7 +108,7 @@ class BestSubsetSelector(SubsetSelector):
             warn(
                 f"The search stopped after max_nodes={self.max_nodes:,}, so a better subset may "
                 "exist. Raise max_nodes, or offer fewer columns.",
-                convergence_warning_class(),
+                ConvergenceWarning,
             )
         model.add([term for term in range(n_terms) if bits >> term & 1])
         while not wanted:  # a column that the others alias costs nothing, so it may have come along

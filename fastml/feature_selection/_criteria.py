@@ -10,10 +10,9 @@ from fastml._core.estimator import Traits
 from fastml._core.memory import require_memory
 from fastml._core.moments import moments
 from fastml._core.parameters import CATEGORICAL_FEATURES, N_JOBS, Choice, Integer
-from fastml._core.scores import Floats
 from fastml._core.table import Table
 from fastml._core.targets import read_targets
-from fastml._core.values import Array
+from fastml._core.values import Array, Floats
 from fastml._core.weights import Weights, counts_rows
 from fastml.feature_selection._selector import Selector
 from fastml.linear_model._factor import factorize

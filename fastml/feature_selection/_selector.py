@@ -95,7 +95,7 @@ class Selector(TableTransformer):
     def _check_state(self) -> None:
         super()._check_state()
         if (self.support_.shape, self.support_.dtype.kind) != ((self.n_features_in_,), "b"):
-            raise ValueError(f"This {type(self).__name__} is damaged: see support_.")
+            raise self._damaged("see support_")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -7,10 +7,9 @@ import numpy as np
 
 from fastml._core.blocks import map_blocks
 from fastml._core.output import in_sparse_style, is_sparse
-from fastml._core.scores import Floats
 from fastml._core.table import Table
 from fastml._core.threads import Job
-from fastml._core.values import Array
+from fastml._core.values import Array, Floats
 
 # A block is read and written five times, so it should stay in the cache.
 _BLOCK_CELLS = 2**16

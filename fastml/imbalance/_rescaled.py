@@ -10,8 +10,7 @@ from fastml._core.estimator import Classifier, clone, fitting
 from fastml._core.interop import fit_weighted
 from fastml._core.members import Wrapper, class_scores, member_rule
 from fastml._core.parameters import ARRAY, Choice, Instance
-from fastml._core.scores import Floats
-from fastml._core.values import Array
+from fastml._core.values import Array, Floats
 from fastml._kernels.votes import as_shares, first_best
 
 
@@ -100,4 +99,4 @@ class RescaledClassifier(Wrapper, Classifier):
             self.class_prior_.shape == shape
             and (self.costs_ is None or self.costs_.shape == 2 * shape)
         ):
-            raise ValueError("This RescaledClassifier is damaged: its arrays do not agree.")
+            raise self._damaged("its arrays do not agree")

@@ -18,13 +18,14 @@ from fastml._core.values import Array, object_array, quote
 from fastml._core.weights import read_weights
 from fastml.imbalance._strategy import strategy_rule, wanted_counts
 
-_SHARED_PARAMETERS = """sampling_strategy : str, float, dict or callable, default="auto"
-        Which classes change: "auto" and "all" make every class the same size, and "not minority",
-        "not majority" and the name of the extreme class restrict that. For two classes, a float is
-        the wanted ratio of the smaller to the larger. A dict, or a function of y that returns one,
-        gives the rows wanted by label.
-    random_state : int, RandomState, Generator or None, default=None
-        Seeds the draws."""
+_SHARED_PARAMETERS = """\
+sampling_strategy : str, float, dict or callable, default="auto"
+    Which classes change: "auto" and "all" make every class the same size, and "not minority",
+    "not majority" and the name of the extreme class restrict that. For two classes, a float is
+    the wanted ratio of the smaller to the larger. A dict, or a function of y that returns one,
+    gives the rows wanted by label.
+random_state : int, RandomState, Generator or None, default=None
+    Seeds the draws."""
 
 
 class Draw(NamedTuple):
@@ -40,13 +41,11 @@ class Sampler(Estimator):
     _traits = Traits(missing=True, sparse=True)
     # Whether the drawn rows are added to their class, or replace it.
     _grows: ClassVar[bool]
+    _shared_parameters = _SHARED_PARAMETERS
 
     sampling_strategy: Any
     random_state: RandomState
     sample_indices_: Array
-
-    def __init_subclass__(cls) -> None:
-        cls.__doc__ = cls.__doc__ and cls.__doc__.replace("{shared}", _SHARED_PARAMETERS)
 
     @fitting
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:

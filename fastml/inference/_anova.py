@@ -12,8 +12,7 @@ from fastml._core.column import Column
 from fastml._core.estimator import clone
 from fastml._core.parameters import Integer
 from fastml._core.reshape import new_table, select_columns
-from fastml._core.scores import Floats
-from fastml._core.values import Array, object_array
+from fastml._core.values import Array, Floats, object_array
 from fastml.inference._fits import Fit, open_fit
 from fastml.inference._nesting import DIFFERENT_ROWS, require_nested
 from fastml.linear_model import LinearRegression, LogisticRegression

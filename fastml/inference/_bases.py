@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml._core.parameters import Integer
-from fastml._core.scores import Floats
+from fastml._core.values import Floats
 
 _DEGREE = Integer(1, 100)
 # A power with less than this share left, beside the lower ones, is only rounding.

@@ -8,9 +8,8 @@ from numpy.typing import ArrayLike
 
 from fastml._core.design import Design
 from fastml._core.moments import moments
-from fastml._core.scores import Floats
 from fastml._core.table import read_table
-from fastml._core.values import Array
+from fastml._core.values import Array, Floats
 from fastml._core.weights import read_weights
 from fastml.linear_model._factor import Factor, factorize
 from fastml.linear_model._submodel import Submodel

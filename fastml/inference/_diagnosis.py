@@ -8,10 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastml._core.design import Design
-from fastml._core.scores import Floats
 from fastml._core.table import Table
 from fastml._core.targets import read_targets
-from fastml._core.values import Array, quote
+from fastml._core.values import Array, Floats, quote
 from fastml._core.weights import Weights
 from fastml.inference._collinearity import inflation
 from fastml.inference._fits import Fit, open_fit

@@ -7,10 +7,9 @@ import numpy as np
 
 from fastml._core.estimator import Classifier
 from fastml._core.parameters import Boolean
-from fastml._core.scores import Floats
 from fastml._core.table import Table
 from fastml._core.targets import encode_labels
-from fastml._core.values import Values
+from fastml._core.values import Floats, Values
 from fastml.inference._model import Examples, FormulaModel, callers_names
 from fastml.linear_model import LogisticRegression
 

@@ -12,9 +12,8 @@ from numpy.typing import ArrayLike
 from fastml._core.estimator import Estimator, Traits, fitting
 from fastml._core.parameters import N_JOBS, Choice, Instance
 from fastml._core.schema import Schema
-from fastml._core.scores import Floats
 from fastml._core.table import Table
-from fastml._core.values import Array, Values
+from fastml._core.values import Array, Floats, Values
 from fastml._core.vectors import read_finite_numbers
 from fastml._core.weights import Weights, read_weights
 from fastml.inference._coding import Coding
@@ -181,7 +180,7 @@ class FormulaModel(Estimator):
     def _check_state(self) -> None:
         super()._check_state()
         if not (type(self.coding_) is Coding and self.coding_.is_intact()):
-            raise ValueError(f"This {type(self).__name__} is damaged: see its formula.")
+            raise self._damaged("see its formula")
 
 
 def _read_weights(rows: Rows, sample_weight: Any, precision: Any) -> Weights | None:

@@ -5,8 +5,7 @@ import math
 import numpy as np
 
 from fastml._core.errors import warn
-from fastml._core.scores import Floats
-from fastml._core.values import quote
+from fastml._core.values import Floats, quote
 from fastml.inference._fits import Fit
 from fastml.linear_model._triangles import lengths
 

@@ -7,10 +7,9 @@ import numpy as np
 
 from fastml._core.estimator import Regressor
 from fastml._core.parameters import Choice, Satisfies
-from fastml._core.scores import Floats
 from fastml._core.table import Table
 from fastml._core.targets import read_targets
-from fastml._core.values import Values
+from fastml._core.values import Floats, Values
 from fastml._core.vectors import read_finite_numbers
 from fastml.inference._model import Examples, FormulaModel, callers_names
 from fastml.inference._rows import Rows

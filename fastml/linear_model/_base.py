@@ -6,14 +6,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastml._core.design import Design
-from fastml._core.errors import convergence_warning_class, warn
+from fastml._core.errors import ConvergenceWarning, warn
 from fastml._core.estimator import Regressor, Traits
 from fastml._core.indicators import Indicators
 from fastml._core.moments import Moments
-from fastml._core.scores import Floats
 from fastml._core.table import Table
 from fastml._core.targets import read_targets
-from fastml._core.values import Array
+from fastml._core.values import Array, Floats
 from fastml._core.weights import read_weights
 from fastml.linear_model._factor import Factor, factorize
 from fastml.linear_model._solvers import Problem, Solution, Wide, iterate, measure, solve_factor
@@ -121,9 +120,7 @@ class LinearRegressor(Regressor):
             and np.shape(self.intercept_) in ((), self._rounding.shape)
             and coef.dtype == self._centre.dtype == np.float64
         ):
-            raise ValueError(
-                f"This {type(self).__name__} is damaged: its coefficients do not fit its columns."
-            )
+            raise self._damaged("its coefficients do not fit its columns")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -179,7 +176,7 @@ def fit_problem(
             warn(
                 f"Least squares on {p:,} columns did not converge in {budget:,} steps. A larger "
                 "penalty, as Ridge's alpha, converges sooner.",
-                convergence_warning_class(),
+                ConvergenceWarning,
             )
         if must_iterate or converged:
             return Fit(solution, measured, steps)

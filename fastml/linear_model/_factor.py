@@ -11,9 +11,8 @@ import numpy as np
 
 from fastml._core.design import Design
 from fastml._core.moments import moments
-from fastml._core.scores import Floats
 from fastml._core.threads import Job
-from fastml._core.values import Array
+from fastml._core.values import Array, Floats
 from fastml._kernels.householder import fold_design, fold_rows
 from fastml.linear_model._triangles import (
     SECONDS_A_PRODUCT,

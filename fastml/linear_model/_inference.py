@@ -10,8 +10,7 @@ import numpy as np
 
 from fastml._core.blocks import BLOCK_CELLS, map_blocks
 from fastml._core.design import Design
-from fastml._core.scores import Floats
-from fastml._core.values import Array
+from fastml._core.values import Array, Floats
 from fastml._core.weights import counts_rows
 from fastml.linear_model._factor import Factor
 from fastml.linear_model._sandwich import Sandwich

@@ -8,8 +8,7 @@ from numpy.typing import ArrayLike
 
 from fastml._core.estimator import fitting
 from fastml._core.parameters import N_JOBS, Boolean, Real
-from fastml._core.scores import Floats
-from fastml._core.values import object_array
+from fastml._core.values import Floats, object_array
 from fastml.linear_model._base import check_factor, fit_problem, has_lone_level
 from fastml.linear_model._factor import Factor, factorize
 from fastml.linear_model._inference import FittedRows

@@ -12,7 +12,7 @@ import numpy as np
 from fastml._core.blocks import BLOCK_CELLS, map_blocks
 from fastml._core.memory import require_memory
 from fastml._core.moments import Moments
-from fastml._core.scores import Floats
+from fastml._core.values import Floats
 from fastml.linear_model._base import count_present, fits_in_a_square, solve_penalised
 from fastml.linear_model._factor import Factor, factorize
 from fastml.linear_model._inference import Basis

@@ -13,12 +13,13 @@ from numpy.typing import NDArray
 
 from fastml._core.blas import single_threaded_blas
 from fastml._core.blocks import BLOCK_CELLS, map_blocks
-from fastml._core.design import Design, Floats
+from fastml._core.design import Design
 from fastml._core.moments import Moments
 from fastml._core.primal.newton import Solution, minimise
 from fastml._core.primal.objective import Objective, Point
 from fastml._core.primal.passes import Curvature, Passes
 from fastml._core.primal.steps import cholesky
+from fastml._core.values import Floats
 
 Mask = NDArray[np.bool_]
 

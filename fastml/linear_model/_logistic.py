@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastml._core.design import Design, Floats
-from fastml._core.errors import convergence_warning_class, warn
+from fastml._core.design import Design
+from fastml._core.errors import ConvergenceWarning, warn
 from fastml._core.estimator import fitting
 from fastml._core.linear import SoftmaxClassifier
 from fastml._core.moments import Moments, moments
@@ -17,7 +17,7 @@ from fastml._core.primal.newton import minimise
 from fastml._core.primal.objective import MOST_PARAMETERS, Objective
 from fastml._core.primal.passes import Columns, Kind, Loss, Passes
 from fastml._core.table import Table
-from fastml._core.values import Array, quote
+from fastml._core.values import Array, Floats, quote
 from fastml._core.weights import counts_rows
 from fastml.linear_model._likelihood import Likelihood, find_aliased, maximise_likelihood
 from fastml.linear_model._logistic_summary import (
@@ -270,7 +270,7 @@ class LogisticRegression(PrimalClassifier, SoftmaxClassifier):
         order = np.argsort(-effects, kind="stable")
         self.separated_ = names[order[likelihood.unbounded[order].any(axis=(1, 2))]].tolist()
         if self.separated_:
-            warn(describe_separation(self.separated_), convergence_warning_class())
+            warn(describe_separation(self.separated_), ConvergenceWarning)
 
     def _warn_if_all_separated(self, passes: Passes, theta: Floats) -> None:
         """Without a Hessian, only complete separation shows: no row can be on the wrong side."""
@@ -279,7 +279,7 @@ class LogisticRegression(PrimalClassifier, SoftmaxClassifier):
             warn(
                 "The columns separate the classes completely, so the slopes have no finite "
                 "estimates. Use a finite C.",
-                convergence_warning_class(),
+                ConvergenceWarning,
             )
 
     def _check_state(self) -> None:
@@ -294,7 +294,7 @@ class LogisticRegression(PrimalClassifier, SoftmaxClassifier):
             ((p,), "bool"),
             ((p + 1, n_classes, n_classes), "bool"),
         ]:
-            raise ValueError("This LogisticRegression is damaged: its tests do not fit its terms.")
+            raise self._damaged("its tests do not fit its terms")
 
 
 def _least_weight(passes: Passes) -> float:

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastml._core.blas import single_threaded_blas
-from fastml._core.design import Design, Floats
+from fastml._core.design import Design
 from fastml._core.primal.estimator import Examples
 from fastml._core.primal.objective import MOST_PARAMETERS
-from fastml._core.values import Array, quote
+from fastml._core.values import Array, Floats, quote
 from fastml.linear_model._likelihood import (
     Likelihood,
     margin_covariances,

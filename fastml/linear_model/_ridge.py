@@ -17,7 +17,7 @@ from fastml._core.parameters import (
     Rule,
     Satisfies,
 )
-from fastml._core.scores import Floats
+from fastml._core.values import Floats
 from fastml.linear_model._base import (
     Fit,
     LinearRegressor,

@@ -9,9 +9,8 @@ from fastml._core.blas import single_threaded_blas
 from fastml._core.blocks import BLOCK_CELLS, map_blocks
 from fastml._core.memory import require_memory
 from fastml._core.parameters import Choice, Integer
-from fastml._core.scores import Floats
 from fastml._core.targets import encode_column
-from fastml._core.values import Array
+from fastml._core.values import Array, Floats
 from fastml._core.vectors import read_vector
 
 Scores = Callable[[slice | Array], Floats]

@@ -12,9 +12,8 @@ from fastml._core.blas import gram
 from fastml._core.design import Design
 from fastml._core.memory import require_memory
 from fastml._core.moments import Moments, moments
-from fastml._core.scores import Floats
 from fastml._core.threads import Job
-from fastml._core.values import Array
+from fastml._core.values import Array, Floats
 from fastml.linear_model._factor import WELL_CONDITIONED, Factor
 from fastml.linear_model._triangles import SECONDS_A_PRODUCT, cholesky, condition, lapack, solve
 

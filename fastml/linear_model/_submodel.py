@@ -15,8 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml._core.scores import Floats
-from fastml._core.values import Array
+from fastml._core.values import Array, Floats
 from fastml.linear_model._triangles import invert, lengths, routines
 
 # A column with more than this share of its length left is not aliased, whatever the rounding.

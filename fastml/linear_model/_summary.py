@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fastml._core.parameters import Real
-from fastml._core.scores import Floats
+from fastml._core.values import Floats
 
 INTERCEPT = "Intercept"
 FRACTIONAL_WEIGHTS = (

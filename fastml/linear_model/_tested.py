@@ -8,8 +8,7 @@ from numpy.typing import ArrayLike
 
 from fastml._core.blas import gram
 from fastml._core.parameters import Choice, Integer
-from fastml._core.scores import Floats
-from fastml._core.values import Array, quote
+from fastml._core.values import Array, Floats, quote
 from fastml._core.weights import read_weights
 from fastml.linear_model._base import LinearRegressor
 from fastml.linear_model._factor import Factor

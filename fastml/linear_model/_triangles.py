@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from fastml._core.blas import single_threaded_blas
-from fastml._core.scores import Floats
 from fastml._core.threads import Job
+from fastml._core.values import Floats
 from fastml._kernels.householder import fold_rows
 
 # A pivot this small, as a share of its column's squares, may be all rounding.

@@ -8,9 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastml._core.parameters import Choice, Real
-from fastml._core.scores import Floats
 from fastml._core.threads import Job
-from fastml._core.values import Array, quote
+from fastml._core.values import Array, Floats, quote
 from fastml._core.vectors import read_finite_numbers
 from fastml._core.weights import Weights
 from fastml._kernels.thresholds import count_pairs_below, part_by_class, sweep, upper_hull

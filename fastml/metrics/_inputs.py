@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastml._core.blocks import map_blocks
-from fastml._core.errors import undefined_metric_class, warn
+from fastml._core.errors import UndefinedMetricWarning, warn
 from fastml._core.interop import count_rows
-from fastml._core.scores import Floats
 from fastml._core.targets import encode_column, positions
-from fastml._core.values import Array, Coded, Plain, Values, factorize, object_array, quote
+from fastml._core.values import Array, Coded, Floats, Plain, Values, factorize, object_array, quote
 from fastml._core.vectors import read_finite_numbers, read_vector
 from fastml._core.weights import Weights, read_weights
 from fastml._kernels.tally import add_pairs
@@ -174,7 +173,7 @@ def find_positive(classes: Array, pos_label: Any) -> int:
 
 def warn_undefined(message: str) -> None:
     """Warn that a metric has no value on these rows."""
-    warn(message, undefined_metric_class())
+    warn(message, UndefinedMetricWarning)
 
 
 def _integers(column: Values) -> Array | None:

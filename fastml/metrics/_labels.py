@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 from fastml._core.costs import read_costs
 from fastml._core.memory import require_memory
 from fastml._core.parameters import Choice
-from fastml._core.scores import Floats, accuracy
+from fastml._core.scores import accuracy
 from fastml._core.targets import positions
-from fastml._core.values import Array, quote
+from fastml._core.values import Array, Floats, quote
 from fastml.metrics._inputs import Pairs, read_labels, read_pairs, warn_undefined
 
 

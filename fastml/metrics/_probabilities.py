@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from fastml._core.errors import warn
 from fastml._core.parameters import Boolean, Choice
-from fastml._core.scores import Floats
+from fastml._core.values import Floats
 from fastml.metrics._inputs import Truth, read_truth
 
 # Rows that were computed in float32 sum to 1 about this closely.

@@ -7,9 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastml._core.parameters import Choice, Real, Satisfies
-from fastml._core.scores import Floats
 from fastml._core.targets import positions
-from fastml._core.values import Array, object_array, quote
+from fastml._core.values import Array, Floats, object_array, quote
 from fastml.metrics._inputs import (
     Pairs,
     find_positive,

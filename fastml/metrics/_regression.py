@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 
 from fastml._core.parameters import Choice
 from fastml._core.quantile import weighted_quantile
-from fastml._core.scores import Floats, r_squared
+from fastml._core.scores import r_squared
+from fastml._core.values import Floats
 from fastml._core.vectors import read_finite_numbers
 from fastml._core.weights import Weights, read_weights
 from fastml._kernels.tally import mean_errors

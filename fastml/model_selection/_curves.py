@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastml._core.random import RandomState
-from fastml._core.scores import Floats
-from fastml._core.values import Array
+from fastml._core.values import Array, Floats
 from fastml.metrics import check_scoring
 from fastml.model_selection._paths import configure
 from fastml.model_selection._rows import Rows, Splits

@@ -23,8 +23,7 @@ import numpy as np
 
 from fastml._core.estimator import clone
 from fastml._core.interop import count_rows, estimator_type, is_ours, take_rows
-from fastml._core.scores import Floats
-from fastml._core.values import Array
+from fastml._core.values import Array, Floats
 from fastml.metrics import (
     accuracy_score,
     error_rate,

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastml._core.composite import available_if
-from fastml._core.errors import fit_failed_class, warn
+from fastml._core.errors import FitFailedWarning, warn
 from fastml._core.estimator import Estimator, Traits, fitting
 from fastml._core.interop import estimator_type, fits_job
 from fastml._core.parameters import (
@@ -178,7 +178,7 @@ class Search(Estimator):
                 message = (
                     f"These candidates' {score} is NaN on some split, so they rank last: {listed}."
                 )
-                warn(message, fit_failed_class())
+                warn(message, FitFailedWarning)
         if callable(self.refit):
             self.best_index_ = self.refit(table)
             Integer(0, len(table["params"]) - 1).check("The result of refit", self.best_index_)

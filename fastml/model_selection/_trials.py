@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml._core.errors import fit_failed_class, warn
+from fastml._core.errors import FitFailedWarning, warn
 from fastml._core.parameters import Choice, Instance
-from fastml._core.scores import Floats
-from fastml._core.values import Array
+from fastml._core.values import Array, Floats
 from fastml.metrics._scorers import Scorer, apply_scorers, metrics_of, need_only_outputs
 from fastml.model_selection._folds import LeaveOneOut
 from fastml.model_selection._paths import (
@@ -202,7 +201,7 @@ class Contest:
                 f"{sum(bool(trial.error) for trial in every)} of {len(every)} fits failed, and "
                 f"score {self.error_score}. error_score='raise' shows where.\n"
             )
-            warn(message + "\n".join(lines[:_MOST_REPORTED]), fit_failed_class())
+            warn(message + "\n".join(lines[:_MOST_REPORTED]), FitFailedWarning)
 
         def table(values: Iterable[Any]) -> Floats:
             return np.fromiter(values, float).reshape(len(trials), -1)

@@ -9,8 +9,7 @@ from numpy.typing import ArrayLike
 
 from fastml._core.members import widen
 from fastml._core.random import RandomState
-from fastml._core.scores import Floats
-from fastml._core.values import Array
+from fastml._core.values import Array, Floats
 from fastml.metrics._scorers import METHOD, check_scoring, read_scorers
 from fastml.model_selection._draws import Bootstrap
 from fastml.model_selection._folds import LeaveOneOut

@@ -14,11 +14,10 @@ from fastml._core.interop import count_rows, is_pairwise, take_params, take_rows
 from fastml._core.members import Wrapper, count_cells, member_rule
 from fastml._core.memory import require_memory
 from fastml._core.parameters import N_JOBS
-from fastml._core.scores import Floats
 from fastml._core.steps import Rows
 from fastml._core.table import Table
 from fastml._core.targets import encode_labels, group_rows, positions
-from fastml._core.values import Array, quote
+from fastml._core.values import Array, Floats, quote
 from fastml._core.votes import Stakes, Tally
 
 # The margins that are held at once: more take memory, and fewer leave threads idle.
@@ -236,9 +235,7 @@ class Dichotomies(Wrapper, Classifier):
             and self._is_planned()
             and len(self.estimators_) == self._n_members
         ):
-            raise ValueError(
-                f"This {type(self).__name__} is damaged: its members do not match its classes."
-            )
+            raise self._damaged("its members do not match its classes")
 
     def _is_planned(self) -> bool:
         """Say whether what `_plan` settled is intact."""

@@ -8,9 +8,8 @@ import numpy as np
 from fastml._core.composite import available_if
 from fastml._core.interop import take_rows
 from fastml._core.parameters import VERBOSE
-from fastml._core.scores import Floats
 from fastml._core.table import Table
-from fastml._core.values import Array
+from fastml._core.values import Array, Floats
 from fastml._core.votes import Stakes, pair_stakes
 from fastml._kernels.votes import as_shares, first_best
 from fastml.multiclass._base import Dichotomies, members_have

@@ -8,8 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastml._core.parameters import ARRAY, RANDOM_STATE, Choice, Real
 from fastml._core.random import RandomState, draw_seeds
-from fastml._core.scores import Floats
-from fastml._core.values import Array, quote
+from fastml._core.values import Array, Floats, quote
 from fastml._core.votes import Stakes
 from fastml._kernels.votes import first_best
 from fastml.multiclass._base import Dichotomies

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from fastml._core.design import Floats
 from fastml._core.generative import PRIORS, Generative, Statistics, log
 from fastml._core.moments import Codes
 from fastml._core.parameters import Boolean, Real
+from fastml._core.values import Floats
 
 # Unless `force_alpha` is set, smoothing is at least the first. The second keeps logarithms finite,
 # so that a row which every class rules out still has probabilities.

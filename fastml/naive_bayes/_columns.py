@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastml._core.design import Floats, PlainColumns
+from fastml._core.design import PlainColumns
 from fastml._core.errors import warn
 from fastml._core.estimator import Traits
 from fastml._core.generative import PRIORS, are_amounts, log
@@ -15,7 +15,7 @@ from fastml._core.moments import Codes, Moments
 from fastml._core.parameters import Choice, Integer, Real, Satisfies
 from fastml._core.spread import column_spread
 from fastml._core.table import Table
-from fastml._core.values import Array, quote
+from fastml._core.values import Array, Floats, quote
 from fastml.naive_bayes._base import INPUT, SMOOTHING, Naive, Smoothed, class_totals, smoothing
 from fastml.naive_bayes._levels import LevelCounts, add_scores_of_levels, measure_levels
 from fastml.naive_bayes._normals import Normals, add_normal_scores, measure_normals, solve_normals

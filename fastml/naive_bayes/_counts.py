@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastml._core.blocks import BLOCK_CELLS, map_blocks
-from fastml._core.design import CELLS_A_RESULT, Design, Floats
+from fastml._core.design import CELLS_A_RESULT, Design
 from fastml._core.estimator import Traits
 from fastml._core.generative import are_amounts
 from fastml._core.indicators import Indicators
@@ -15,6 +15,7 @@ from fastml._core.memory import require_memory
 from fastml._core.moments import Codes
 from fastml._core.parameters import Boolean, Choice, Real, Satisfies
 from fastml._core.table import Table
+from fastml._core.values import Floats
 from fastml._kernels.likelihoods import add_packed_sums, add_stored_sums
 from fastml.naive_bayes._base import INPUT, SMOOTHING, Smoothed, class_totals
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml._core.blocks import BLOCK_CELLS, map_blocks
-from fastml._core.design import CELLS_A_RESULT, Floats, PlainColumns
+from fastml._core.design import CELLS_A_RESULT, PlainColumns
 from fastml._core.memory import require_memory
 from fastml._core.moments import Codes
-from fastml._core.values import Array
+from fastml._core.values import Array, Floats
 from fastml._kernels.likelihoods import add_level_scores, count_levels
 
 

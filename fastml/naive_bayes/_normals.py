@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml._core.blocks import map_blocks
-from fastml._core.design import Floats, PlainColumns, TooLargeError
+from fastml._core.design import PlainColumns, TooLargeError
 from fastml._core.generative import padded
 from fastml._core.moments import Codes, Moments, unchecked_moments
 from fastml._core.table import Table
-from fastml._core.values import Array
+from fastml._core.values import Array, Floats
 from fastml._kernels.likelihoods import add_independent_normals
 
 # Even unsmoothed, a variance is at least this share of its column's: the square of its rounding.

@@ -10,31 +10,32 @@ from fastml._core.features import STANDARDIZE, Features
 from fastml._core.parameters import CATEGORICAL_FEATURES, N_JOBS, Choice, Instance, Integer
 from fastml._core.reshape import with_booleans_as_numbers
 from fastml._core.table import Table
-from fastml._core.values import Array
+from fastml._core.values import Array, Floats
 from fastml.metrics._space import CATEGORICAL_METRICS, METRIC, POWER, Space, coded_matrix
 from fastml.metrics.pairwise import read_distances
-from fastml.neighbors._finder import Floats, Found, Rows
+from fastml.neighbors._finder import Found, Rows
 from fastml.neighbors._index import Index, require_within_limit
 
-SHARED_PARAMETERS = """algorithm : {"auto", "kd_tree", "ball_tree", "brute"}, default="auto"
-        A hint: results are the same. "auto" tries a small tree on a sample of the rows, and
-        "ball_tree" means the KD-tree.
-    leaf_size : int, default=30
-        A leaf of the KD-tree holds from this many rows to twice as many.
-    metric : str or callable, default="minkowski"
-        Any metric of `pairwise_distances`. With "precomputed", X holds the distances to the
-        training rows.
-    p : float, default=2
-        The power of "minkowski".
-    metric_params : dict, optional
-        The metric's other parameters.
-    standardize : bool or "auto", default="auto"
-        Whether numeric columns get mean 0 and variance 1. "auto" does so if the table has
-        categories or dates. Gower, Hamming and Jaccard distances never do.
-    categorical_features : list, optional
-        Columns of numbers that stand for categories.
-    n_jobs : int, optional
-        The most threads to use. A callable metric runs on one, unless this is given."""
+_SHARED_PARAMETERS = """\
+algorithm : {"auto", "kd_tree", "ball_tree", "brute"}, default="auto"
+    A hint: results are the same. "auto" tries a small tree on a sample of the rows, and
+    "ball_tree" means the KD-tree.
+leaf_size : int, default=30
+    A leaf of the KD-tree holds from this many rows to twice as many.
+metric : str or callable, default="minkowski"
+    Any metric of `pairwise_distances`. With "precomputed", X holds the distances to the
+    training rows.
+p : float, default=2
+    The power of "minkowski".
+metric_params : dict, optional
+    The metric's other parameters.
+standardize : bool or "auto", default="auto"
+    Whether numeric columns get mean 0 and variance 1. "auto" does so if the table has
+    categories or dates. Gower, Hamming and Jaccard distances never do.
+categorical_features : list, optional
+    Columns of numbers that stand for categories.
+n_jobs : int, optional
+    The most threads to use. A callable metric runs on one, unless this is given."""
 
 GRAPH_MODE = Choice("connectivity", "distance")
 
@@ -54,6 +55,7 @@ class Neighbors(Estimator):
         "n_jobs": N_JOBS,
     }
     _traits = Traits(sparse=True)
+    _shared_parameters = _SHARED_PARAMETERS
 
     n_neighbors: int
     algorithm: str
@@ -64,9 +66,6 @@ class Neighbors(Estimator):
     standardize: bool | str
     categorical_features: Any
     n_jobs: int | None
-
-    def __init_subclass__(cls) -> None:
-        cls.__doc__ = cls.__doc__ and cls.__doc__.replace("{shared}", SHARED_PARAMETERS)
 
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
@@ -175,7 +174,7 @@ class Neighbors(Estimator):
     def _check_state(self) -> None:
         super()._check_state()
         if not self._is_intact():
-            raise ValueError(f"This {type(self).__name__} is damaged: its arrays do not agree.")
+            raise self._damaged("its arrays do not agree")
 
     def _is_intact(self) -> bool:
         index, features, present = self._index, self._features, self._present

@@ -7,12 +7,12 @@ import numpy as np
 
 from fastml._core.output import is_sparse
 from fastml._core.threads import Job
-from fastml._core.values import Array
+from fastml._core.values import Array, Floats
 from fastml._kernels.scan import scan_dense, scan_given, scan_sparse
 from fastml._kernels.screen import MAX_COLUMNS, Screen
 from fastml.metrics._space import Space
 from fastml.metrics.pairwise import Ruler, seconds_a_pair
-from fastml.neighbors._finder import Finder, Flag, Floats, Found, join
+from fastml.neighbors._finder import Finder, Flag, Found, join
 
 # The screen serves queries that want at most one point in this many.
 SCREENED_SHARE = 16

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastml._core.threads import Job
+from fastml._core.values import Floats
 
-Floats = NDArray[np.float64]
 Rows = NDArray[np.int64]
 Flag = NDArray[np.int32]
 

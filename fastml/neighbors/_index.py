@@ -9,11 +9,11 @@ from fastml._core.memory import require_memory
 from fastml._core.output import is_sparse
 from fastml._core.table import read_table
 from fastml._core.threads import SHORT_JOB_SECONDS, Job
-from fastml._core.values import KERNEL_DTYPES
+from fastml._core.values import KERNEL_DTYPES, Floats
 from fastml.metrics._space import Space
 from fastml.neighbors._brute import brute_finder
 from fastml.neighbors._choice import tree_pays
-from fastml.neighbors._finder import NO_STOP, Finder, Floats, Found, Rows, join
+from fastml.neighbors._finder import NO_STOP, Finder, Found, Rows, join
 from fastml.neighbors._tree import TREE_FORMULAS, TreeFinder
 
 _Result = TypeVar("_Result")

@@ -12,9 +12,10 @@ from fastml._core.memory import require_memory
 from fastml._core.parameters import Choice, Satisfies
 from fastml._core.table import Table
 from fastml._core.targets import encode_labels, read_targets
+from fastml._core.values import Floats
 from fastml._core.weights import read_weights
 from fastml.neighbors._base import Neighbors
-from fastml.neighbors._finder import Floats, Rows
+from fastml.neighbors._finder import Rows
 
 
 class Predictor(Neighbors):

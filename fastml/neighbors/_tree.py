@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastml._core.threads import Job
-from fastml._core.values import Array
+from fastml._core.values import Array, Floats
 from fastml._kernels.kd_tree import PANEL_ROWS, Tree
-from fastml.neighbors._finder import NO_STOP, Finder, Flag, Floats, Found
+from fastml.neighbors._finder import NO_STOP, Finder, Flag, Found
 
 TREE_FORMULAS = ("euclidean", "sqeuclidean", "manhattan", "chebyshev", "minkowski")
 

@@ -6,8 +6,7 @@ from matplotlib.collections import PolyCollection
 from numpy.typing import ArrayLike
 
 from fastml._core.canvas import PLAIN, canvas, colours, label, name_axes
-from fastml._core.scores import Floats
-from fastml._core.values import Array
+from fastml._core.values import Array, Floats
 from fastml.metrics import confusion_matrix
 from fastml.metrics._inputs import read_labels, read_pairs
 from fastml.plot._matrix import MOST_NAMES, draw_matrix

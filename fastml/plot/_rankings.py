@@ -9,8 +9,7 @@ from numpy.typing import ArrayLike
 
 from fastml import metrics
 from fastml._core.canvas import GUIDE, canvas, colours, label, legend, name_axes, thin_line
-from fastml._core.scores import Floats
-from fastml._core.values import Array
+from fastml._core.values import Array, Floats
 from fastml.metrics._inputs import read_truth
 
 Scores = ArrayLike | Mapping[Any, ArrayLike]

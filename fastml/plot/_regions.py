@@ -12,10 +12,9 @@ from fastml._core.editing import Editor
 from fastml._core.interop import estimator_type, take_rows
 from fastml._core.members import predict_positions
 from fastml._core.parameters import Integer
-from fastml._core.scores import Floats
 from fastml._core.table import Table, read_table
 from fastml._core.targets import encode_labels, positions
-from fastml._core.values import Array, quote
+from fastml._core.values import Array, Floats, quote
 
 _BORDER = 0.05  # of each column's range
 _MOST_RESOLUTION = 2_000

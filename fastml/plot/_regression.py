@@ -10,8 +10,7 @@ from numpy.typing import ArrayLike
 from fastml import inference
 from fastml._core.canvas import GUIDE, canvas, cloud, label, name_axes, new_axes, thin_points
 from fastml._core.parameters import Choice
-from fastml._core.scores import Floats
-from fastml._core.values import quote
+from fastml._core.values import Floats, quote
 from fastml.inference._diagnosis import OUTLYING, Diagnosis
 from fastml.plot._matrix import MOST_NAMES, draw_matrix
 

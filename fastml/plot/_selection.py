@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from fastml._core.canvas import canvas, label, legend, name_axes, name_ticks
 from fastml._core.parameters import Choice, Integer
-from fastml._core.scores import Floats
+from fastml._core.values import Floats
 
 # Values that span this ratio, and are nearer to even on a logarithmic axis, get one.
 _LOGARITHMIC_RANGE = 30

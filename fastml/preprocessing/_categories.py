@@ -195,7 +195,7 @@ class Encoder(TableTransformer):
                 and slots.dtype == np.intp
                 and np.array_equal(slots, self._number(rare, int(n_levels)))
             ):
-                raise ValueError(f"This {type(self).__name__} is damaged: see categories_.")
+                raise self._damaged("see categories_")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -69,7 +69,7 @@ class LabelEncoder(Estimator):
 
     def _check_state(self) -> None:
         if np.ndim(self.classes_) != 1:
-            raise ValueError("This LabelEncoder is damaged: see classes_.")
+            raise self._damaged("see classes_")
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "classes_")

@@ -204,4 +204,4 @@ class PolynomialFeatures(TableTransformer):
     def _check_state(self) -> None:
         super()._check_state()
         if not (self._indicators.schema == self.schema_ and self._indicators.is_intact()):
-            raise ValueError("This PolynomialFeatures is damaged: its terms do not fit its schema.")
+            raise self._damaged("its terms do not fit its schema")

@@ -13,9 +13,10 @@ from fastml._core.parameters import Boolean, Satisfies
 from fastml._core.rescale import rescale
 from fastml._core.reshape import new_table, with_booleans_as_numbers, with_unseen_as_levels
 from fastml._core.schema import Schema
-from fastml._core.spread import Floats, Spread, column_spread
+from fastml._core.spread import Spread, column_spread
 from fastml._core.table import Table
 from fastml._core.transformer import TableTransformer
+from fastml._core.values import Floats
 from fastml._core.weights import Weights, read_weights
 
 # Terms for `rescale`, and the value with which each changes nothing.

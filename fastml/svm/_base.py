@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fastml._core.errors import convergence_warning_class, warn
+from fastml._core.errors import ConvergenceWarning, warn
 from fastml._core.estimator import Estimator, Traits
 from fastml._core.features import STANDARDIZE, Features
 from fastml._core.output import is_sparse
@@ -20,43 +20,43 @@ from fastml._core.parameters import (
     Real,
     Satisfies,
 )
-from fastml._core.spread import Floats
 from fastml._core.table import Table
-from fastml._core.values import Array
+from fastml._core.values import Array, Floats
 from fastml._kernels.smo import Outcome
 from fastml.svm._dual import Problem, Settings, Solution, solve_all
 from fastml.svm._expansion import Machines, normals
 from fastml.svm._kernel import Kernel, Rows, called_on, in_layout, learn_kernel
 
-SHARED_PARAMETERS = """kernel : {"rbf", "linear", "poly", "sigmoid", "precomputed"} or callable, \
+_SHARED_PARAMETERS = """\
+kernel : {"rbf", "linear", "poly", "sigmoid", "precomputed"} or callable, \
 default="rbf"
-        With "precomputed", X holds the kernel's values against the training rows. A callable
-        gets two matrices, and returns a value for each pair of their rows.
-    degree : int, default=3
-        The power of "poly".
-    gamma : {"scale", "auto"} or float, default="scale"
-        The factor of a product or squared distance. "scale" is 1 over the sum of the columns'
-        variances, and "auto" 1 over their number.
-    coef0 : float, default=0
-        What "poly" and "sigmoid" add to a product.
-    tol : float, default=1e-3
-        The widest violation of the optimality conditions that may remain, over all rows.
-    shrinking : bool, default=True
-        Whether to set aside rows that look settled. They are checked again at the end.
-    cache_size : float, default=200
-        Megabytes for kernel values, over all threads. The model does not depend on it beyond `tol`.
-    max_iter : int, default=-1
-        The most steps, each of two multipliers, for one machine. -1 is a finite budget that grows
-        with the rows.
-    verbose : bool or int, default=False
-        Has no effect: a long fit shows its progress in any case.
-    standardize : bool or "auto", default="auto"
-        Whether numeric columns get mean 0 and variance 1. "auto" does so if the table has
-        categories or dates.
-    categorical_features : list, optional
-        Columns of numbers that stand for categories.
-    n_jobs : int, optional
-        The most threads to use. A callable kernel runs on one."""
+    With "precomputed", X holds the kernel's values against the training rows. A callable
+    gets two matrices, and returns a value for each pair of their rows.
+degree : int, default=3
+    The power of "poly".
+gamma : {"scale", "auto"} or float, default="scale"
+    The factor of a product or squared distance. "scale" is 1 over the sum of the columns'
+    variances, and "auto" 1 over their number.
+coef0 : float, default=0
+    What "poly" and "sigmoid" add to a product.
+tol : float, default=1e-3
+    The widest violation of the optimality conditions that may remain, over all rows.
+shrinking : bool, default=True
+    Whether to set aside rows that look settled. They are checked again at the end.
+cache_size : float, default=200
+    Megabytes for kernel values, over all threads. The model does not depend on it beyond `tol`.
+max_iter : int, default=-1
+    The most steps, each of two multipliers, for one machine. -1 is a finite budget that grows
+    with the rows.
+verbose : bool or int, default=False
+    Has no effect: a long fit shows its progress in any case.
+standardize : bool or "auto", default="auto"
+    Whether numeric columns get mean 0 and variance 1. "auto" does so if the table has
+    categories or dates.
+categorical_features : list, optional
+    Columns of numbers that stand for categories.
+n_jobs : int, optional
+    The most threads to use. A callable kernel runs on one."""
 
 
 class KernelMachine(Estimator):
@@ -81,6 +81,7 @@ class KernelMachine(Estimator):
     _traits = Traits(sparse=True)
     # What is wrong when a hard margin has no solution.
     _impossible: ClassVar[str]
+    _shared_parameters = _SHARED_PARAMETERS
 
     C: float
     kernel: str | Callable[..., Any]
@@ -94,9 +95,6 @@ class KernelMachine(Estimator):
     standardize: bool | str
     categorical_features: Any
     n_jobs: int | None
-
-    def __init_subclass__(cls) -> None:
-        cls.__doc__ = cls.__doc__ and cls.__doc__.replace("{shared}", SHARED_PARAMETERS)
 
     @property
     def coef_(self) -> Floats:
@@ -178,7 +176,7 @@ class KernelMachine(Estimator):
                 f"{type(self).__name__} stopped after {worst.n_steps:,} steps with an optimality "
                 f"gap of {worst.gap:.3g}, above tol={self.tol}.{doubt} Try scaling the columns, as "
                 "with standardize=True, or lower C, or raise max_iter or tol.",
-                convergence_warning_class(),
+                ConvergenceWarning,
             )
         return solutions
 
@@ -224,7 +222,7 @@ class KernelMachine(Estimator):
     def _check_state(self) -> None:
         super()._check_state()
         if not self._is_intact():
-            raise ValueError(f"This {type(self).__name__} is damaged: its arrays do not agree.")
+            raise self._damaged("its arrays do not agree")
 
     def _is_intact(self) -> bool:
         raise NotImplementedError

@@ -12,9 +12,8 @@ from fastml._core.estimator import Classifier, fitting
 from fastml._core.memory import require_memory
 from fastml._core.parameters import RANDOM_STATE, Boolean, Choice, Instance
 from fastml._core.random import RandomState, draw_seeds
-from fastml._core.spread import Floats
 from fastml._core.targets import encode_labels
-from fastml._core.values import Array, quote
+from fastml._core.values import Array, Floats, quote
 from fastml._core.weights import class_weights, read_weights
 from fastml.svm._base import KernelMachine
 from fastml.svm._dual import Solution

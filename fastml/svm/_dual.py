@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml._core.spread import Floats
 from fastml._core.threads import SHORT_JOB_SECONDS, Job
-from fastml._core.values import Array
+from fastml._core.values import Array, Floats
 from fastml._kernels.expansion import PADDING, SQUARE, fill_square
 from fastml._kernels.smo import PROGRESS_UNITS, Outcome, Solver
 from fastml.svm._kernel import Kernel, Rows

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from fastml._core.output import is_sparse
-from fastml._core.spread import Floats
 from fastml._core.threads import Job
-from fastml._core.values import Array
+from fastml._core.values import Array, Floats
 from fastml._kernels.expansion import PADDING, Expansion
 from fastml.svm._kernel import Kernel, called_on
 

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml._core.spread import Floats
-from fastml._core.values import Array
+from fastml._core.values import Array, Floats
 from fastml.svm._dual import Problem, Solution
 
 

@@ -3,8 +3,7 @@
 import numpy as np
 
 from fastml._core.blas import single_threaded_blas
-from fastml._core.spread import Floats
-from fastml._core.values import Array
+from fastml._core.values import Array, Floats
 from fastml.svm._pairs import Pairs
 
 _MOST_STEPS = 100

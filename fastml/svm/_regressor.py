@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 
 from fastml._core.estimator import Regressor, fitting
 from fastml._core.parameters import Real
-from fastml._core.spread import Floats
 from fastml._core.targets import read_targets
+from fastml._core.values import Floats
 from fastml._core.weights import read_weights
 from fastml.svm._base import KernelMachine
 from fastml.svm._dual import Problem

@@ -1,6 +1,5 @@
 """What single trees and forests share: parameters, reading the training data, and predicting."""
 
-import inspect
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -24,12 +23,12 @@ from fastml._core.random import RandomState
 from fastml._core.schema import Schema
 from fastml._core.table import Table, read_table
 from fastml._core.targets import encode_column, encode_labels, read_targets
-from fastml._core.values import quote
+from fastml._core.values import Floats, quote
 from fastml._core.vectors import read_finite_numbers, read_vector
 from fastml._core.weights import Weights, class_weights, counts_rows, read_weights
 from fastml.tree._descent import Descent
 from fastml.tree._growing import Settings, require_within_limits
-from fastml.tree._structure import Floats, Tree
+from fastml.tree._structure import Tree
 
 _CRITERION_ALIASES = {"log_loss": "entropy", "friedman_mse": "squared_error"}
 
@@ -118,11 +117,6 @@ class TreeModel(Estimator):
     # What `fit` learns of the targets; an ensemble's members take these from it.
     _target_attributes: ClassVar[tuple[str, ...]] = ("n_outputs_",)
     n_outputs_: int
-
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        if cls.__doc__:
-            cls.__doc__ = inspect.cleandoc(cls.__doc__).replace("{shared}", cls._shared_parameters)
 
     @property
     def feature_importances_(self) -> Floats:

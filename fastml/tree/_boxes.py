@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 
 from fastml._core.parameters import Boolean, Choice, Integer
-from fastml._core.values import visible
+from fastml._core.values import Floats, visible
 from fastml.tree._names import column_namer, name_classes
 from fastml.tree._outline import Outline, Stop, rounded
 from fastml.tree._single import DecisionTree
-from fastml.tree._structure import Floats
 
 _SWITCHES = ("filled", "impurity", "node_ids", "proportion", "rounded", "show_missing")
 BOX_RULES = {

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from fastml._core.memory import require_memory
 from fastml._core.table import Table
 from fastml._core.threads import Job
+from fastml._core.values import Floats
 from fastml._kernels.descend import Walker
 from fastml._kernels.subtrees import find_parents
 from fastml.tree._levels import level_starts
@@ -16,7 +17,6 @@ from fastml.tree._levels import level_starts
 if TYPE_CHECKING:
     from fastml.tree._structure import Tree
 
-Floats = NDArray[np.float64]
 
 _SECONDS_A_WALK = 2e-8
 _SECONDS_A_ROUTE = 2e-7

@@ -7,12 +7,13 @@ from numpy.typing import NDArray
 
 from fastml._core.table import Table
 from fastml._core.threads import Job
+from fastml._core.values import Floats
 from fastml._core.weights import Weights
 from fastml._kernels.holdout import Jury
 from fastml._kernels.subtrees import cut_costly
 from fastml.tree._descent import Descent
 from fastml.tree._pruning import cut
-from fastml.tree._structure import Floats, Tree
+from fastml.tree._structure import Tree
 
 # C4.5 prefers a leaf to a subtree that saves no more than this many errors.
 _LEAST_SAVING = 0.1

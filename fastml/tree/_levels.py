@@ -14,10 +14,9 @@ from numpy.typing import NDArray
 
 from fastml._core.column import integer_codes
 from fastml._core.schema import Schema
+from fastml._core.values import Floats
 from fastml._kernels.grow import MAX_SUBSET_LEVELS
 from fastml._kernels.nodes import MULTIWAY, REORDERED, SUBSET, THRESHOLD
-
-Floats = NDArray[np.float64]
 
 _LEAST_RELIABILITY = 0.5
 _POWER_STEPS = 20

@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastml._core.threads import Job
+from fastml._core.values import Floats
 from fastml._kernels.nodes import COLUMN_SHIFT, NODE, OBLIQUE
 from fastml._kernels.subtrees import cut_weakest_links
-from fastml.tree._structure import Floats, Tree
+from fastml.tree._structure import Tree
 
 
 class PruningPath(dict[str, Floats]):

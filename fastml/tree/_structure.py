@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from fastml._core.memory import require_memory
 from fastml._core.schema import Schema
+from fastml._core.values import Floats
 from fastml._kernels.nodes import (
     COLUMN_SHIFT,
     GAPS_LEFT,
@@ -24,7 +25,6 @@ from fastml.tree._checks import check_arrays
 from fastml.tree._descent import Descent
 from fastml.tree._levels import level_starts, split_kinds
 
-Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
 
 LEAF = -1

@@ -8,15 +8,9 @@ import sklearn.exceptions
 from fastml._core import errors
 
 
-@pytest.mark.parametrize(
-    ("resolve", "name"),
-    [
-        (errors.not_fitted_class, "NotFittedError"),
-        (errors.conversion_warning_class, "DataConversionWarning"),
-    ],
-)
-def test_handlers_of_both_libraries_match_even_after_pickling(resolve, name):
-    raised = resolve()("message")
+@pytest.mark.parametrize("name", ["NotFittedError", "DataConversionWarning"])
+def test_handlers_of_both_libraries_match_even_after_pickling(name):
+    raised = errors.recognisable(getattr(errors, name))("message")
     raised.add_note("note")
     for error in (raised, pickle.loads(pickle.dumps(raised))):
         assert isinstance(error, getattr(errors, name))
@@ -29,6 +23,6 @@ def test_an_error_unpickles_without_importing_scikit_learn():
     script = (
         "import pickle, sys; print(repr(pickle.load(sys.stdin.buffer)), 'sklearn' in sys.modules)"
     )
-    sent = pickle.dumps(errors.not_fitted_class()("message"))
+    sent = pickle.dumps(errors.recognisable(errors.NotFittedError)("message"))
     output = subprocess.check_output([sys.executable, "-c", script], input=sent, timeout=60)
     assert output == b"NotFittedError('message') False\n"

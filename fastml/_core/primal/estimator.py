@@ -5,8 +5,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from fastml._core.design import Floats
-from fastml._core.errors import convergence_warning_class, warn
+from fastml._core.errors import ConvergenceWarning, warn
 from fastml._core.estimator import Traits
 from fastml._core.linear import LinearClassifier
 from fastml._core.parameters import (
@@ -20,7 +19,7 @@ from fastml._core.parameters import (
     Real,
 )
 from fastml._core.targets import encode_labels
-from fastml._core.values import Array, quote
+from fastml._core.values import Array, Floats, quote
 from fastml._core.weights import class_weights, read_weights
 
 # What max_iter=-1 stands for.
@@ -114,5 +113,5 @@ class PrimalClassifier(LinearClassifier):
         warn(
             f"{type(self).__name__} did not converge to tol={self.tol} in {n_iter} iterations. "
             f"{remedy}, lower C, or centre and scale the columns.",
-            convergence_warning_class(),
+            ConvergenceWarning,
         )

@@ -15,13 +15,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml._core.blas import single_threaded_blas
-from fastml._core.design import Floats
 from fastml._core.primal.objective import Objective, Point
 from fastml._core.primal.passes import Curvature, Kind, Loss
 from fastml._core.primal.search import ROUNDING, search
 from fastml._core.primal.steps import Diagonal, Model, Smooth, Thresholded
 from fastml._core.primal.wide import RowSpace
 from fastml._core.threads import Job
+from fastml._core.values import Floats
 
 # A Hessian that costs more steps than this is put off.
 _MOST_PATIENCE = 20

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastml._core.design import Floats
 from fastml._core.memory import require_memory
 from fastml._core.primal.passes import Curvature, Kind, Passes
+from fastml._core.values import Floats
 from fastml._kernels.margins import assemble
 
 # Past this many parameters, the Hessian is never formed: it would take 128 MiB.

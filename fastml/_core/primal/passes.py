@@ -12,10 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastml._core.blocks import divide_rows
-from fastml._core.design import CELLS_A_RESULT, Design, Floats
+from fastml._core.design import CELLS_A_RESULT, Design
 from fastml._core.layout import split
 from fastml._core.moments import Moments
 from fastml._core.threads import Job
+from fastml._core.values import Floats
 from fastml._kernels.margins import sweep
 
 Curvature = Literal["none", "diagonal", "full"]

@@ -6,10 +6,10 @@ flattened: short of that, the next Hessian would again miss the rows that stoppe
 
 from typing import NamedTuple
 
-from fastml._core.design import Floats
 from fastml._core.primal.objective import Objective, Point
 from fastml._core.primal.passes import Curvature
 from fastml._core.primal.steps import Model
+from fastml._core.values import Floats
 
 # Objectives closer than this share are the same but for rounding.
 ROUNDING = 1e-13

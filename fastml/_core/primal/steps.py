@@ -10,7 +10,7 @@ from typing import Protocol
 
 import numpy as np
 
-from fastml._core.scores import Floats
+from fastml._core.values import Floats
 from fastml._kernels.quadratic import descend_coordinates
 
 # More remembered steps give better directions, for four sweeps of the parameters each.

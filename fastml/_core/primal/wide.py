@@ -7,11 +7,12 @@ their penalties, and Z Z' = L L', the same loss on the columns of L has the same
 import numpy as np
 
 from fastml._core.blas import gram
-from fastml._core.design import Design, Floats
+from fastml._core.design import Design
 from fastml._core.moments import moments
 from fastml._core.primal.objective import Objective
 from fastml._core.primal.passes import Columns, Kind, Passes
 from fastml._core.table import read_table
+from fastml._core.values import Floats
 
 # Z Z' costs about a pass for every 30 rows, which more rows or fewer columns than this never repay.
 _MOST_ROWS, _COLUMNS_A_ROW = 2048, 2
