@@ -12,11 +12,12 @@ from fastml._core.column import Column, learn_column
 from fastml._core.composite import Named
 from fastml._core.editing import Editor
 from fastml._core.frames import open_source
-from fastml._core.interop import count_rows, estimator_type, fits_job, take_rows, takes_tables
+from fastml._core.interop import count_rows, estimator_type, fits_job, takes_tables
 from fastml._core.memory import require_memory
 from fastml._core.parameters import RANDOM_STATE, Choice, Integer, Real
 from fastml._core.picking import declared_positions, pick_columns
 from fastml._core.random import RandomState, draw_seeds
+from fastml._core.rows import Rows
 from fastml._core.schema import Schema
 from fastml._core.sources import Source
 from fastml._core.table import Table
@@ -76,12 +77,11 @@ def permutation_importance(
     _MAX_SAMPLES.check("max_samples", max_samples)
     RANDOM_STATE.check("random_state", random_state)
     scorers, source = read_scorers(estimator, scoring), open_source(X)
-    weights, seed = read_weights(sample_weight, source.n_rows), draw_seeds(random_state, 1)[0]
-    if y is not None and count_rows(y) != source.n_rows:
-        raise ValueError(f"y has {count_rows(y):,} values for {source.n_rows:,} rows.")
-    X = _encoded(estimator, X, source) if need_only_outputs(scorers) else X
-    if (rows := _sample(source.n_rows, weights, max_samples, seed)) is not None:
-        X, y, weights = (take_rows(part, rows) for part in (X, y, weights))
+    rows, seed = Rows.read(X, y, sample_weight, None, None), draw_seeds(random_state, 1)[0]
+    if need_only_outputs(scorers):
+        rows = rows._replace(X=_encoded(estimator, X, source))
+    kept = _sample(source.n_rows, rows.weights, max_samples, seed)
+    X, y, weights, *_ = rows if kept is None else rows.take(kept)
     n_rows, n_columns = count_rows(X), source.n_columns
     baseline = apply_scorers(scorers, estimator, X, y, weights)
     callers = [estimator, *metrics_of(scorers)]

@@ -12,22 +12,25 @@ from fastml._core.composite import (
     Named,
     NamedParts,
     address,
+    addressed_to,
     available_if,
     default_names,
     named_list,
-    pop_prefixed,
 )
 from fastml._core.estimator import Traits
 from fastml._core.interop import count_rows, estimator_type, is_fitted, is_ours, runs_users_code
 from fastml._core.output import to_array
 from fastml._core.parameters import Boolean, Choice, Instance, Satisfies
 from fastml._core.reshape import as_table, new_table
+from fastml._core.rows import Rows
 from fastml._core.schema import outline
 from fastml._core.steps import (
-    Rows,
+    fit_transform_present,
+    fit_transform_step,
     is_sampler,
     is_transformer,
     reads_tables,
+    resample_step,
     splits_any_rows,
     transform_step,
 )
@@ -171,7 +174,8 @@ class Pipeline(NamedParts):
     def fit_predict(self, X: Any, y: Any = None, **params: Any) -> Any:
         """Fit the earlier steps, and return the last one's `fit_predict` of their output."""
         params = address(params, "fit", self.steps)
-        own = pop_prefixed(params, self.steps[-1][0])
+        own = addressed_to(params, self.steps[-1][0])
+        params = {k: v for k, v in params.items() if not k.startswith(f"{self.steps[-1][0]}__")}
         prepared = self[:-1].fit_transform(X, y, **params) if len(self) > 1 else X
         return self._last.fit_predict(prepared, y, **own)
 
@@ -220,7 +224,7 @@ class Pipeline(NamedParts):
         self._check_fitted()
         params = address(params, "inverse_transform", self.steps)
         for name, step in reversed(_applied(self.steps)):
-            X = step.inverse_transform(X, **pop_prefixed(params, name))
+            X = step.inverse_transform(X, **addressed_to(params, name))
         return X
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Any:
@@ -280,16 +284,18 @@ class Pipeline(NamedParts):
                 started, later = time.perf_counter(), self.steps[place + 1 :]
                 if is_named and isinstance(rows.X, np.ndarray):
                     rows = rows._replace(X=self._with_names(rows.X, place))
-                params = pop_prefixed(rows.params, name)
+                params = addressed_to(rows.params, name)
                 for key in params.keys() & set(self.transform_input or ()):
                     params[key] = self._through(params[key], place, False, {})
                 if not later and encoded is None:
-                    rows.fit(step, **params)
+                    rows.with_params(params).fit(step)
                 elif later and is_sampler(step):
-                    rows = rows.resample(step, **params)
+                    rows = resample_step(step, rows, params)
                 else:
                     encode = _accepts_table(later, bool(encoded))
-                    rows = rows._replace(X=rows.fit_transform(step, encode, **params))
+                    rows = rows._replace(
+                        X=fit_transform_step(step, rows.with_params(params), encode)
+                    )
                 if self.verbose:
                     seconds = time.perf_counter() - started
                     print(f"[Pipeline] step {place + 1} of {len(self)}, {name}: {seconds:.1f} s")
@@ -327,8 +333,8 @@ class Pipeline(NamedParts):
 
         if not drops_rows:
             return fit_transform(rows)
-        return rows.fit_transform_present(
-            self, fit_transform, lambda X: self._transform(X, encoded)
+        return fit_transform_present(
+            self, rows, fit_transform, lambda X: self._transform(X, encoded)
         )
 
     def _refuse_cross_fitting(self) -> None:
@@ -355,7 +361,7 @@ class Pipeline(NamedParts):
         for place, (name, step) in enumerate(self.steps[:n_steps]):
             if not (_is_skipped(step) or is_sampler(step)):
                 encode = _accepts_table(self.steps[place + 1 :], encoded)
-                X = transform_step(step, X, encode, **pop_prefixed(params, name))
+                X = transform_step(step, X, encode, **addressed_to(params, name))
         return X
 
     def _path(self) -> tuple[str, Callable[..., Any]] | None:

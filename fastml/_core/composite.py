@@ -1,7 +1,7 @@
 """Estimators that are made of other estimators."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, Self, TypeVar, cast
 
 from fastml._core.errors import InvalidParameterError
@@ -73,8 +73,9 @@ class NamedParts(Estimator):
             entries = [(name, params.pop(name, part), *rest) for name, part, *rest in entries]
             setattr(self, self._list_name, entries)
         for name, part, *_ in entries:
-            if hasattr(part, "set_params") and (inner := pop_prefixed(params, name)):
+            if hasattr(part, "set_params") and (inner := addressed_to(params, name)):
                 part.set_params(**inner)
+                params = {key: v for key, v in params.items() if not key.startswith(f"{name}__")}
         own = self._defaults()
         if unknown := [key for key in params if key.partition("__")[0] not in own]:
             raise InvalidParameterError(
@@ -108,13 +109,13 @@ def default_names(parts: Sequence[Any]) -> list[str]:
     ]
 
 
-def pop_prefixed(params: dict[str, Any], name: str) -> dict[str, Any]:
-    """Remove the entries called `name__key`, and return them by key."""
-    keys = [key for key in params if key.startswith(f"{name}__")]
-    return {key.removeprefix(f"{name}__"): params.pop(key) for key in keys}
+def addressed_to(params: Mapping[str, Any], name: str) -> dict[str, Any]:
+    """Return the entries called `name__key`, by key."""
+    prefix = f"{name}__"
+    return {key.removeprefix(prefix): v for key, v in params.items() if key.startswith(prefix)}
 
 
-def address(params: dict[str, Any], method: str, parts: Sequence[Any]) -> dict[str, Any]:
+def address(params: Mapping[str, Any], method: str, parts: Sequence[Any]) -> dict[str, Any]:
     """Return arguments as `name__key`. A plain key goes to each part whose `method` takes it."""
     addressed = {}
     for key, value in params.items():

@@ -12,7 +12,6 @@ from fastml._core.estimator import Estimator, has_params
 from fastml._core.parameters import N_JOBS
 from fastml._core.table import Table, read_table
 from fastml._core.threads import Job
-from fastml._core.weights import read_weights
 
 # A fit on fewer cells is mostly Python, which threads only slow down.
 THREADED_CELLS = 4000
@@ -37,7 +36,7 @@ def takes_tables(estimator: Any) -> bool:
 def shared_input(estimators: Iterable[Any], X: Any, n_jobs: int | None = None) -> Any:
     """Return X as one encoded table if all of the estimators can share it, and else as it is."""
     estimators = list(estimators)
-    if not all(map(takes_tables, estimators)):
+    if not all(map(takes_tables, estimators)) or any(map(is_pairwise, estimators)):
         return X
     declared = [features for estimator in estimators for features in _declared(estimator)]
     if any(repr(features) != repr(declared[0]) for features in declared):
@@ -139,7 +138,7 @@ def takes_argument(method: Any, name: str) -> bool:
 
 
 def takes_weights(estimator: Any) -> bool:
-    """Say whether `fit_weighted` can give sample weights to the estimator."""
+    """Say whether the estimator's `fit` can be given sample weights."""
     return bool(_weight_arguments(estimator))
 
 
@@ -148,20 +147,6 @@ def uses_groups(estimator: Any) -> bool:
     if is_ours(estimator) and not hasattr(estimator, "cv"):
         return any(map(uses_groups, estimator._parts()))
     return hasattr(estimator, "fit") and _takes_groups(estimator)
-
-
-def fit_weighted(
-    estimator: Any, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, **params: Any
-) -> Any:
-    """Fit the estimator in place and return it. Groups go only to one that can use them.
-
-    A transformer that takes no weights gets the rows of positive weight. Any other is refused.
-    """
-    if sample_weight is not None and _learns_from_present_rows(estimator):
-        X, y, groups, params = _present_rows(X, y, groups, params, sample_weight)
-        sample_weight = None
-    estimator.fit(X, y, **fit_arguments(estimator, sample_weight, groups), **params)
-    return estimator
 
 
 def fit_arguments(estimator: Any, sample_weight: Any, groups: Any) -> dict[str, Any]:
@@ -177,34 +162,6 @@ def fit_arguments(estimator: Any, sample_weight: Any, groups: Any) -> dict[str, 
             "ignored. Use an estimator that takes them, or pass none."
         )
     return arguments | dict.fromkeys(names, sample_weight)
-
-
-def take_params(params: dict[str, Any], n_rows: int, rows: Any) -> dict[str, Any]:
-    """Return keyword arguments, with those that hold one value a row cut down to `rows`."""
-    return {
-        name: take_rows(value, rows) if _has_rows(value, n_rows) else value
-        for name, value in params.items()
-    }
-
-
-def _has_rows(value: Any, n_rows: int) -> bool:
-    sized = isinstance(value, list | tuple) or len(getattr(value, "shape", ())) > 0
-    return sized and count_rows(value) == n_rows
-
-
-def _learns_from_present_rows(estimator: Any) -> bool:
-    only_transforms = hasattr(estimator, "transform") and not hasattr(estimator, "predict")
-    return only_transforms and not takes_weights(estimator)
-
-
-def _present_rows(
-    X: Any, y: Any, groups: Any, params: dict[str, Any], sample_weight: Any
-) -> tuple[Any, ...]:
-    n_rows = count_rows(X)
-    rows = np.flatnonzero(np.asarray(read_weights(sample_weight, n_rows)))
-    if len(rows) == n_rows:
-        return X, y, groups, params
-    return *(take_rows(part, rows) for part in (X, y, groups)), take_params(params, n_rows, rows)
 
 
 def _declared(estimator: Estimator) -> list[Any]:

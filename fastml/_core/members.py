@@ -2,26 +2,26 @@
 
 from collections.abc import Callable, Sequence
 from math import prod
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from fastml._core.estimator import Estimator, Traits, has_params
+from fastml._core.estimator import Estimator, Traits, fitting, has_params
 from fastml._core.interop import (
     THREADED_CELLS,
     count_rows,
     fits_job,
-    is_pairwise,
     runs_users_code,
     shared_input,
 )
 from fastml._core.output import is_sparse
 from fastml._core.parameters import Satisfies
+from fastml._core.rows import Rows
 from fastml._core.schema import outline, require_cells
 from fastml._core.table import Table
 from fastml._core.targets import encode_labels, positions, read_targets
 from fastml._core.values import Array, Plain, factorize, quote
-from fastml._core.weights import Weights, read_weights
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -36,28 +36,57 @@ class Wrapper(Estimator):
     classes_: Array
     _encodes: bool
 
-    def _learn_input(
-        self, X: Any, sample_weight: Any, members: Sequence[Any]
-    ) -> tuple[Any, Weights | None]:
-        """Return X as the members take it, and the weights. Without members, X stays as it is."""
-        if members and not any(map(is_pairwise, members)):
-            X = shared_input(members, X, self.n_jobs)
+    @fitting
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        **fit_params: Any,
+    ) -> Self:
+        """Fit the members.
+
+        Parameters
+        ----------
+        X : whatever table the members take
+        y : array-like of shape (n_rows,)
+        sample_weight : array-like of shape (n_rows,), optional
+            A row of weight 0 is absent. The members get the weights, or rows drawn by them.
+        groups : array-like of shape (n_rows,), optional
+            Given to whatever splits rows by them.
+        **fit_params
+            Further arguments of the members' `fit`, cut to their rows if they have a value a row.
+            Where members have names, `name__key` goes to one, and `key` to each that takes it.
+        """
+        self._fit(Rows(X, y, sample_weight, groups, fit_params))
+        return self
+
+    def _fit(self, rows: Rows) -> None:
+        """Set the fitted attributes from the caller's rows, which are not yet checked."""
+        raise NotImplementedError
+
+    def _learn_input(self, rows: Rows, members: Sequence[Any]) -> Rows:
+        """Return checked rows, with X as the members take it. Without members, X stays as it is."""
+        X = shared_input(members, rows.X, self.n_jobs) if members else rows.X
         self._encodes = isinstance(X, Table)
         schema = X.schema if self._encodes else outline(X)
-        require_cells(n_rows := count_rows(X), schema.n_columns)
-        weights = read_weights(sample_weight, n_rows)
-        if self._encodes and weights is not None and not weights.all():
-            X = X.with_levels_of(weights > 0)
-        self._adopt_schema(X.schema if self._encodes else schema)
-        return X, weights
+        require_cells(count_rows(X), schema.n_columns)
+        rows = rows._replace(X=X).checked()
+        if self._encodes and rows.weights is not None and not rows.weights.all():
+            rows = rows._replace(X=X.with_levels_of(rows.weights > 0))
+        self._adopt_schema(rows.X.schema if self._encodes else schema)
+        return rows
 
-    def _learn_targets(self, y: Any, X: Any) -> tuple[Any, Array]:
-        """Learn any classes. Return y as the members take it, and as numbers or positions."""
+    def _learn_targets(self, rows: Rows) -> tuple[Rows, Array]:
+        """Learn any classes. Return the rows with y as members take it, and y as numbers."""
         if self._estimator_type != "classifier":
-            return (targets := read_targets(y, count_rows(X))), targets
-        self.classes_, codes = encode_labels(y, count_rows(X))
+            targets = read_targets(rows.y, rows.n_rows)
+            return rows._replace(y=targets), targets
+        self.classes_, codes = encode_labels(rows.y, rows.n_rows)
         # Only its own dtype may mark fractions or intervals as classes.
-        return y if getattr(y, "ndim", 0) == 1 else self._labels(codes), codes
+        is_vector = getattr(rows.y, "ndim", 0) == 1
+        return rows if is_vector else rows._replace(y=self._labels(codes)), codes
 
     def _read_input(self, X: Any) -> Any:
         """Return new rows as the members take them."""

@@ -3,16 +3,14 @@
 import sys
 from collections.abc import Callable
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from fastml._core.interop import (
     count_rows,
     fit_arguments,
-    fit_weighted,
     is_ours,
-    take_params,
     take_rows,
     takes_argument,
     takes_tables,
@@ -20,111 +18,64 @@ from fastml._core.interop import (
 )
 from fastml._core.output import is_sparse
 from fastml._core.reshape import columns_of, with_unseen_as_levels
+from fastml._core.rows import Rows
 from fastml._core.table import Table
-from fastml._core.weights import read_weights
 
 
-class Rows(NamedTuple):
-    """A table with everything that goes with its rows. `params` are those of the steps to come."""
+def fit_transform_step(step: Any, rows: Rows, encoded: bool) -> Any:
+    """Fit a transformer, and return its output: if `encoded`, perhaps as a table."""
+    X, y, weights, groups, params = rows
+    if _passes_tables(step):
+        return step._fit_transform(X, y, weights, groups, encoded, **params)
+    if not hasattr(step, "fit_transform"):
+        return rows.fit(step).transform(X)
+    if weights is None or takes_weights(step):
+        return step.fit_transform(X, y, **fit_arguments(step, weights, groups), **params)
 
-    X: Any
-    y: Any
-    weights: Any
-    groups: Any
-    params: dict[str, Any]
+    def unweighted(rows: Rows) -> Any:
+        return fit_transform_step(step, rows._replace(weights=None), False)
 
-    def present(self) -> "Rows":
-        """Return the rows of positive weight."""
-        if self.weights is None:
-            return self
-        weights = np.asarray(read_weights(self.weights, count_rows(self.X)))
-        rows = self._replace(weights=weights)
-        if weights.all():
-            return rows
-        kept = np.flatnonzero(weights)
-        return rows._follow(kept, take_rows(self.X, kept), self._take(self.y, kept, "y"))
+    if np.asarray(weights).all():
+        return unweighted(rows)
+    if is_ours(step):
+        return rows.fit(step).transform(X)
+    return fit_transform_present(step, rows, unweighted, lambda X: step.transform(X))
 
-    def fit(self, step: Any, **params: Any) -> Any:
-        """Fit a step, and return it. Weights or groups in `params` replace the common ones."""
-        weights, groups = self._own(params)
-        return fit_weighted(step, self.X, self.y, weights, groups, **params)
 
-    def fit_transform(self, step: Any, encoded: bool, **params: Any) -> Any:
-        """Fit a transformer, and return its output: if `encoded`, perhaps as a table."""
-        weights, groups = self._own(params)
-        if _passes_tables(step):
-            return step._fit_transform(self.X, self.y, weights, groups, encoded, **params)
-        if weights is not None and not takes_weights(step):
-            if np.asarray(weights).all():
-                weights = None
-            elif is_ours(step) or not hasattr(step, "fit_transform"):
-                return fit_weighted(step, self.X, self.y, weights, groups, **params).transform(
-                    self.X
-                )
-            else:
-                return Rows(self.X, self.y, weights, groups, params).fit_transform_present(
-                    step,
-                    lambda rows: rows.fit_transform(step, False, **rows.params),
-                    lambda X: step.transform(X),
-                )
-        params |= fit_arguments(step, weights, groups)
-        if hasattr(step, "fit_transform"):
-            return step.fit_transform(self.X, self.y, **params)
-        step.fit(self.X, self.y, **params)
-        return step.transform(self.X)
+def fit_transform_present(
+    step: Any, rows: Rows, fit_transform: Callable[[Rows], Any], transform: Callable[[Any], Any]
+) -> Any:
+    """Return `fit_transform` for the rows of positive weight, and `transform` for the others.
 
-    def fit_transform_present(
-        self, step: Any, fit_transform: Callable[["Rows"], Any], transform: Callable[[Any], Any]
-    ) -> Any:
-        """Return `fit_transform` for the rows of positive weight, and `transform` for the others.
+    A step's own `fit_transform` may keep each row's target out of that row's output.
+    """
+    _require_separable(step)
+    own = fit_transform(rows.present())
+    whole, kept = transform(rows.X), np.flatnonzero(np.asarray(rows.weights, np.float64))
+    if _layout(own) != _layout(whole) or count_rows(own) != len(kept):
+        raise _refusal(step, "its fit_transform and transform give outputs of different forms")
+    order = np.arange(count_rows(whole))
+    order[kept] = len(order) + np.arange(len(kept))
+    merged = take_rows(_stack(whole, own), order)
+    return merged.set_axis(whole.index) if hasattr(whole, "iloc") else merged
 
-        A step's own `fit_transform` may keep each row's target out of that row's output.
-        """
-        _require_separable(step)
-        own = fit_transform(self.present())
-        whole, kept = transform(self.X), np.flatnonzero(np.asarray(self.weights, np.float64))
-        if _layout(own) != _layout(whole) or count_rows(own) != len(kept):
-            raise _refusal(step, "its fit_transform and transform give outputs of different forms")
-        order = np.arange(count_rows(whole))
-        order[kept] = len(order) + np.arange(len(kept))
-        merged = take_rows(_stack(whole, own), order)
-        return merged.set_axis(whole.index) if hasattr(whole, "iloc") else merged
 
-    def resample(self, sampler: Any, **params: Any) -> "Rows":
-        """Return the rows that a sampler draws."""
-        weights = None
-        if self.weights is not None and takes_argument(sampler.fit_resample, "sample_weight"):
-            X, y, weights = sampler.fit_resample(
-                self.X, self.y, sample_weight=self.weights, **params
-            )
-        else:
-            X, y = sampler.fit_resample(self.X, self.y, **params)
-        if hasattr(sampler, "sample_indices_"):
-            drawn = self._follow(sampler.sample_indices_, X, y)
-            return drawn if weights is None else drawn._replace(weights=weights)
-        if self.groups is not None or (self.weights is not None and weights is None):
-            raise TypeError(
-                f"{type(sampler).__name__} does not say which rows it drew (sample_indices_), so "
-                f"{'sample_weight' if self.groups is None else 'groups'} cannot follow them."
-            )
-        return Rows(X, y, weights, None, self.params)
-
-    def _own(self, params: dict[str, Any]) -> tuple[Any, Any]:
-        return params.pop("sample_weight", self.weights), params.pop("groups", self.groups)
-
-    def _follow(self, kept: Any, X: Any, y: Any) -> "Rows":
-        """Return X and y, which are the rows at `kept`, with what goes with those."""
-        weights = self._take(self.weights, kept, "sample_weight")
-        params = take_params(self.params, count_rows(self.X), kept)
-        return Rows(X, y, weights, self._take(self.groups, kept, "groups"), params)
-
-    def _take(self, vector: Any, kept: Any, name: str) -> Any:
-        if vector is not None and count_rows(vector) != count_rows(self.X):
-            raise ValueError(
-                f"Found inconsistent numbers of samples: {name} has {count_rows(vector):,} values "
-                f"for {count_rows(self.X):,} rows."
-            )
-        return take_rows(vector, kept)
+def resample_step(sampler: Any, rows: Rows, params: dict[str, Any]) -> Rows:
+    """Return the rows that a sampler draws, given its own `params`."""
+    weights = None
+    if rows.weights is not None and takes_argument(sampler.fit_resample, "sample_weight"):
+        X, y, weights = sampler.fit_resample(rows.X, rows.y, sample_weight=rows.weights, **params)
+    else:
+        X, y = sampler.fit_resample(rows.X, rows.y, **params)
+    if hasattr(sampler, "sample_indices_"):
+        drawn = rows.checked().follow(sampler.sample_indices_, X, y)
+        return drawn if weights is None else drawn._replace(weights=weights)
+    if rows.groups is not None or (rows.weights is not None and weights is None):
+        raise TypeError(
+            f"{type(sampler).__name__} does not say which rows it drew (sample_indices_), so "
+            f"{'sample_weight' if rows.groups is None else 'groups'} cannot follow them."
+        )
+    return Rows(X, y, weights, None, rows.params)
 
 
 def transform_step(step: Any, X: Any, encoded: bool, **params: Any) -> Any:

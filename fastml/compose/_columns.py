@@ -13,9 +13,9 @@ from fastml._core.composite import (
     Named,
     NamedParts,
     address,
+    addressed_to,
     default_names,
     named_list,
-    pop_prefixed,
 )
 from fastml._core.estimator import Traits, clone, fitting
 from fastml._core.interop import count_rows
@@ -23,8 +23,9 @@ from fastml._core.output import is_sparse, join_frames, side_by_side, to_array, 
 from fastml._core.parameters import N_JOBS, Boolean, Choice, Instance, Real, Satisfies
 from fastml._core.picking import pick_columns
 from fastml._core.reshape import as_table, join_columns, new_table
+from fastml._core.rows import Rows
 from fastml._core.schema import Schema, outline, require_cells
-from fastml._core.steps import Rows, is_transformer, reads_tables, transform_step
+from fastml._core.steps import fit_transform_step, is_transformer, reads_tables, transform_step
 from fastml._core.table import Table
 from fastml._core.threads import Job
 from fastml._core.transformer import Output, Transformer
@@ -163,8 +164,8 @@ class ColumnTransformer(NamedParts, Transformer):
         params = address(rows.params, "fit", self.transformers_)
 
         def fit(name: str, part: Any, columns: Any) -> Any:
-            started, own = time.perf_counter(), pop_prefixed(params.copy(), name)
-            output = rows._replace(X=columns).fit_transform(part, encoded, **own)
+            started, own = time.perf_counter(), addressed_to(params, name)
+            output = fit_transform_step(part, rows._replace(X=columns).with_params(own), encoded)
             if self.verbose:
                 print(f"[ColumnTransformer] {name}: {time.perf_counter() - started:.1f} s")
             return output
@@ -219,7 +220,7 @@ class ColumnTransformer(NamedParts, Transformer):
         X, params = selectable(X), address(params, "transform", self.transformers_)
 
         def transform(name: str, part: Any, columns: Any) -> Any:
-            return transform_step(part, columns, encoded, **pop_prefixed(params.copy(), name))
+            return transform_step(part, columns, encoded, **addressed_to(params, name))
 
         return self._join(self._run(transform, X, self._locate(outline(X))), X, encoded)
 

@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastml._core.estimator import Regressor, Traits, clone, fitting
-from fastml._core.interop import count_rows, fit_weighted
+from fastml._core.interop import count_rows
 from fastml._core.parameters import Boolean, Choice, Satisfies
+from fastml._core.rows import Rows
 from fastml._core.schema import outline, require_cells
-from fastml._core.steps import Rows, is_transformer
+from fastml._core.steps import fit_transform_step, is_transformer
 from fastml._core.targets import read_targets
 from fastml._core.weights import read_weights
 from fastml.linear_model import LinearRegression
@@ -80,8 +81,8 @@ class TransformedTargetRegressor(Regressor):
         if weights is not None:  # an absent row's target need not be in the function's domain
             column[weights == 0] = column[weights.argmax()]
         self.transformer_ = self._new_transformer()
-        rows = Rows(column.copy(), None, weights, None, {})
-        targets = np.asarray(rows.fit_transform(self.transformer_, False)).reshape(-1)
+        rows = Rows(column.copy(), weights=weights)
+        targets = np.asarray(fit_transform_step(self.transformer_, rows, False)).reshape(-1)
         if len(targets) == n_rows and not np.isfinite(targets).all():
             row = np.isfinite(targets).argmin()
             raise ValueError(
@@ -90,7 +91,7 @@ class TransformedTargetRegressor(Regressor):
         if self.check_inverse:
             check_inverse(self.transformer_, column)
         regressor = clone(self._parts()[0])
-        self.regressor_ = fit_weighted(regressor, X, targets, weights, groups, **fit_params)
+        self.regressor_ = Rows(X, targets, weights, groups, fit_params).fit(regressor)
         return self
 
     def predict(self, X: Any, **predict_params: Any) -> NDArray[np.float64]:

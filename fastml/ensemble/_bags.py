@@ -4,19 +4,18 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
-from fastml._core.estimator import fitting
 from fastml._core.interop import count_rows, fits_job, take_rows, takes_weights
 from fastml._core.members import count_cells
 from fastml._core.memory import require_memory
 from fastml._core.parameters import Boolean, Integer, Real, Rule
+from fastml._core.rows import Rows
 from fastml._core.threads import Job
 from fastml._core.values import Array, Floats
-from fastml._core.weights import read_weights
 from fastml.ensemble._bagged import Bagged
 from fastml.ensemble._bootstrap import Draw, Drawer, Sampling, count_draws, digest
 from fastml.ensemble._copies import Copies, Lesson
@@ -35,7 +34,8 @@ max_samples : int, float or None, default=None
 max_features : int or float, default=1.0
     How many columns each member draws. A float is a share.
 bootstrap : bool, default=True
-    Whether rows are drawn with replacement.
+    Whether rows are drawn with replacement, in proportion to `sample_weight`. If not, the members
+    get the weights.
 bootstrap_features : bool, default=False
     Whether columns are drawn with replacement.
 oob_score : bool or callable, default=False
@@ -86,38 +86,16 @@ class Bagging(Copies, Bagged):
     ) -> None:
         self._keep_params(locals())
 
-    @fitting
-    def fit(
-        self,
-        X: Any,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        groups: ArrayLike | None = None,
-        **fit_params: Any,
-    ) -> Self:
-        """Fit the members.
-
-        Parameters
-        ----------
-        X : whatever table the estimator takes
-        y : array-like of shape (n_rows,)
-        sample_weight : array-like of shape (n_rows,), optional
-            With `bootstrap`, or an estimator that takes no weights, rows are drawn with replacement
-            in proportion to these. Otherwise the members get them. A row of weight 0 is absent.
-        groups : array-like of shape (n_rows,), optional
-            Given to an estimator that splits rows by them.
-        **fit_params
-            Further arguments for the estimator's `fit`.
-        """
+    def _fit(self, rows: Rows) -> None:
         if self.oob_score and not self.bootstrap:
             raise ValueError("oob_score needs bootstrap=True.")
         if earlier := self._continued:
-            X, self._encodes = earlier._read_input(X), earlier._encodes
+            rows = rows._replace(X=earlier._read_input(rows.X)).checked()
+            self._encodes = earlier._encodes
             self._adopt_schema(earlier.schema_)
-            weights = read_weights(sample_weight, count_rows(X))
         else:
-            X, weights = self._learn_input(X, sample_weight, self._parts())
-        lesson = self._learn_lesson(X, y, weights, groups, fit_params)
+            rows = self._learn_input(rows, self._parts())
+        lesson = self._learn_lesson(rows)
         sampling, self.estimators_ = self._plan_sampling(lesson), self._kept_members()
         self._drawn = earlier._drawn[: len(self)] if earlier else []
         self.estimators_features_ = earlier.estimators_features_[: len(self)] if earlier else []
@@ -136,9 +114,8 @@ class Bagging(Copies, Bagged):
         if self.oob_score:
             with self._asking_members():
                 votes = self._sum_out_of_bag(lesson)
-            self._score_out_of_bag(*votes, lesson.targets, weights, lesson.n_present)
+            self._score_out_of_bag(*votes, lesson.targets, lesson.weights, lesson.n_present)
         self._walker()  # now, so that predicting changes nothing
-        return self
 
     def _values(self, member: Any, X: Any) -> Floats:
         """Return the rows that a member adds to the mean: probabilities, or one number."""

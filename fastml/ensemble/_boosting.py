@@ -4,15 +4,15 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from itertools import islice
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastml._core.estimator import fitting
 from fastml._core.interop import fits_job, takes_weights
 from fastml._core.members import count_cells
 from fastml._core.parameters import Boolean, Real, Rule
+from fastml._core.rows import Rows
 from fastml._core.threads import Job
 from fastml._core.values import Array, Floats
 from fastml._core.weights import Weights
@@ -55,38 +55,15 @@ class Boosting(Copies):
     estimator_weights_: Floats
     estimator_errors_: Floats
 
-    @fitting
-    def fit(
-        self,
-        X: Any,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        groups: ArrayLike | None = None,
-        **fit_params: Any,
-    ) -> Self:
-        """Fit the members in turn.
-
-        Parameters
-        ----------
-        X : whatever table the estimator takes
-        y : array-like of shape (n_rows,)
-        sample_weight : array-like of shape (n_rows,), optional
-            The first round's weights. Those of every round have the same total.
-        groups : array-like of shape (n_rows,), optional
-            Given to an estimator that splits rows by them.
-        **fit_params
-            Further arguments for the estimator's `fit`.
-        """
-        X, weights = self._learn_input(X, sample_weight, self._parts())
-        lesson = self._learn_lesson(X, y, weights, groups, fit_params)
-        seeds = self._draw_seeds()
+    def _fit(self, rows: Rows) -> None:
+        lesson = self._learn_lesson(self._learn_input(rows, self._parts()))
+        seeds, n_cells = self._draw_seeds(), count_cells(lesson.X)
         with (
-            fits_job(self.n_jobs, self._parts(), len(seeds), count_cells(X), "Boosting") as job,
+            fits_job(self.n_jobs, self._parts(), len(seeds), n_cells, "Boosting") as job,
             self._asking_members(),
         ):
             job.map(lambda seeds: self._boost(lesson, seeds, job), [seeds])
         self._prepared()  # now, so that predicting changes nothing
-        return self
 
     @property
     def feature_importances_(self) -> Floats:

@@ -1,17 +1,15 @@
 """What voting and stacking share: a named list of members that each see the whole table."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any
 
-from numpy.typing import ArrayLike
-
-from fastml._core.composite import Named, NamedParts, address, named_list, pop_prefixed
+from fastml._core.composite import Named, NamedParts, address, addressed_to, named_list
 from fastml._core.estimator import clone
-from fastml._core.interop import estimator_type, fit_weighted
+from fastml._core.interop import estimator_type
 from fastml._core.members import Wrapper, member_rule
 from fastml._core.parameters import N_JOBS, VERBOSE, Choice
+from fastml._core.rows import Rows
 from fastml._core.transformer import Transformer
-from fastml._core.weights import Weights
 
 Members = Sequence[tuple[str, Any]]
 
@@ -47,10 +45,6 @@ class Committee(Wrapper, NamedParts, Transformer):
         fitted = dict(zip(self._member_names, self.estimators_, strict=True))
         return Named({name: "drop" for name, _ in self.estimators} | fitted)
 
-    def fit(self, X: Any, y: ArrayLike, **fit_params: Any) -> Self:
-        """Fit the members."""
-        raise NotImplementedError
-
     def transform(self, X: Any) -> Any:
         """Return the members' outputs."""
         raise NotImplementedError
@@ -82,20 +76,19 @@ class Committee(Wrapper, NamedParts, Transformer):
         if not self._kept:
             raise ValueError("estimators needs at least one member that is not 'drop'.")
 
-    def _address(self, fit_params: dict[str, Any]) -> dict[str, Any]:
-        return address(fit_params, "fit", list(self._kept.items()))
+    def _learn_rows(self, rows: Rows, members: Sequence[Any]) -> Rows:
+        """Return the rows as the members take them, with each further argument addressed."""
+        rows, _ = self._learn_targets(self._learn_input(rows, members))
+        return rows._replace(params=address(rows.params, "fit", list(self._kept.items())))
 
-    def _fit_member(
-        self, name: str, X: Any, y: Any, weights: Weights | None, groups: Any, params: Any
-    ) -> Any:
-        """Return a fitted copy of a member. It gets the `params` that are addressed to it."""
-        own = {"sample_weight": weights, "groups": groups} | pop_prefixed(dict(params), name)
-        return fit_weighted(clone(self._kept[name]), X, y, **own)
+    def _fit_member(self, name: str, rows: Rows) -> Any:
+        """Return a fitted copy of a member. It gets the arguments that are addressed to it."""
+        return rows.with_params(addressed_to(rows.params, name)).fit(clone(self._kept[name]))
 
-    def _fit_members(self, X: Any, *rest: Any) -> None:
+    def _fit_members(self, rows: Rows) -> None:
         self._member_names = list(self._kept)
         self.estimators_ = self._map(
-            lambda name: self._fit_member(name, X, *rest), self._member_names, X, alike=False
+            lambda name: self._fit_member(name, rows), self._member_names, rows.X, alike=False
         )
 
     def _output_names(self, widths: Sequence[int]) -> list[str]:

@@ -9,17 +9,15 @@ import numpy as np
 
 from fastml._core.estimator import Estimator, clone
 from fastml._core.interop import (
-    count_rows,
     estimator_type,
-    fit_weighted,
     is_pairwise,
-    take_params,
     take_rows,
     takes_weights,
 )
 from fastml._core.members import Wrapper, member_rule
 from fastml._core.parameters import N_JOBS, RANDOM_STATE, Choice, Integer, Rule
 from fastml._core.random import RandomState, draw_seeds
+from fastml._core.rows import Rows
 from fastml._core.schema import unseen_reported
 from fastml._core.values import Array
 from fastml._core.weights import Weights
@@ -63,7 +61,7 @@ class Lesson:
     targets: Array
     weights: Weights | None
     groups: Any = None
-    params: dict[str, Any] = field(default_factory=dict)
+    params: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def n_rows(self) -> int:
@@ -75,11 +73,8 @@ class Lesson:
 
     def teach(self, member: Any, weights: Weights | None, rows: Array | None = None) -> Any:
         """Fit a member with these weights, on all the rows or on some."""
-        parts, params = (self.X, self.y, weights, self.groups), self.params
-        if rows is not None:
-            parts = tuple(take_rows(part, rows) for part in parts)
-            params = take_params(params, self.n_rows, rows)
-        return fit_weighted(member, *parts, **params)
+        every = Rows(self.X, self.y, weights, self.groups, self.params)
+        return (every if rows is None else every.take(rows)).fit(member)
 
     def teach_drawn(self, member: Any, counts: Weights, weights: Weights | None = None) -> Any:
         """Fit a member on rows that were drawn so many times each, and perhaps have weights too.
@@ -139,15 +134,10 @@ n_jobs : int or None, default=None
                 f"{type(self.estimator).__name__} is a {kind}."
             )
 
-    def _learn_lesson(
-        self, X: Any, y: Any, weights: Weights | None, groups: Any, params: dict[str, Any]
-    ) -> Lesson:
+    def _learn_lesson(self, rows: Rows) -> Lesson:
         self.estimator_ = clone(self._template)
-        if groups is not None and count_rows(groups) != count_rows(X):
-            raise ValueError(
-                f"groups has {count_rows(groups):,} rows, but X has {count_rows(X):,}."
-            )
-        return Lesson(X, *self._learn_targets(y, X), weights, groups, params)
+        rows, targets = self._learn_targets(rows)
+        return Lesson(rows.X, rows.y, targets, rows.weights, rows.groups, rows.params)
 
     def _new_member(self, seed: int, **settings: Any) -> Any:
         """Return a copy of the estimator, with the `settings` in each part that has them."""

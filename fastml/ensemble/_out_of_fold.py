@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from fastml._core.rows import Rows
 from fastml._core.steps import splits_any_rows
 from fastml._core.table import Table
 from fastml._core.values import Array
 from fastml.model_selection._folds import GroupKFold, check_cv
-from fastml.model_selection._rows import Rows, Splits
+from fastml.model_selection._splits import Splits
 from fastml.model_selection._splitter import Split
 
 

@@ -2,18 +2,19 @@
 
 from collections.abc import Callable, Sequence
 from numbers import Integral
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastml._core.composite import available_if
-from fastml._core.estimator import Classifier, Regressor, clone, fitting
-from fastml._core.interop import estimator_type, fit_weighted, is_fitted, takes_tables
+from fastml._core.estimator import Classifier, Regressor, clone
+from fastml._core.interop import estimator_type, is_fitted, takes_tables
 from fastml._core.members import class_scores, member_rule, predict_positions
 from fastml._core.output import side_by_side, to_array, to_frame
 from fastml._core.parameters import Boolean, Choice, Satisfies
 from fastml._core.reshape import join_columns, with_unseen_as_levels
+from fastml._core.rows import Rows
 from fastml._core.schema import Schema
 from fastml._core.table import Table, read_table
 from fastml._core.values import Array, Floats
@@ -68,42 +69,19 @@ class Stacking(Committee):
     final_estimator_: Any
     _passed: Schema | None
 
-    @fitting
-    def fit(
-        self,
-        X: Any,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        groups: ArrayLike | None = None,
-        **fit_params: Any,
-    ) -> Self:
-        """Fit the members on all rows, and the final estimator on their out-of-fold outputs.
-
-        Parameters
-        ----------
-        X : whatever table the members take
-        y : array-like of shape (n_rows,)
-        sample_weight : array-like of shape (n_rows,), optional
-            Given to every member, and to the final estimator.
-        groups : array-like of shape (n_rows,), optional
-            Given to the splitter, and to the estimators that split rows by them.
-        **fit_params
-            `name__key` is an argument for the `fit` of the member of that name, and a plain `key`
-            for each member that takes it.
-        """
+    def _fit(self, rows: Rows) -> None:
+        """Fit the members on all rows, and the final estimator on their out-of-fold outputs."""
         from fastml.ensemble._out_of_fold import out_of_fold  # Slow to import.
-        from fastml.model_selection._rows import Rows
 
         members, prefit = list(self._kept.values()), isinstance(self.cv, str)
-        given, weights = self._learn_input(X, sample_weight, [] if prefit else members)
-        y, _ = self._learn_targets(y, given)
-        rows = Rows.read(given, y, weights, groups, self._address(fit_params))
+        X, rows = rows.X, self._learn_rows(rows, [] if prefit else members)
+        given = rows.X
         self.stack_method_ = list(map(self._method_of, members))
         if prefit:
             self._member_names, self.estimators_ = list(self._kept), members
             outputs = self._outputs(given)
         else:
-            self._fit_members(given, y, weights, groups, rows.params)
+            self._fit_members(rows)
             stratified = self._estimator_type == "classifier"
             rows, outputs = out_of_fold(
                 rows,
@@ -119,8 +97,7 @@ class Stacking(Committee):
             self._passed = read_table(given, None, self.n_jobs, lenient=True).schema
         features = self._for_final(self._features(outputs, rows.X), X)
         self.final_estimator_ = clone(self._final)
-        self._on_final(features, fit_weighted, rows.y, rows.weights, rows.groups)
-        return self
+        self._on_final(features, lambda final, X: rows._replace(X=X, params={}).fit(final))
 
     def predict(self, X: Any, **predict_params: Any) -> Any:
         """Return the final estimator's prediction from the members' outputs."""
@@ -150,10 +127,9 @@ class Stacking(Committee):
         calls = list(zip(self.estimators_, self.stack_method_, strict=True))
         return self._map(lambda call: self._output_of(*call, X), calls, X, alike=False)
 
-    def _fold_outputs(self, train: Any, X: Any) -> list[Array]:
-        arguments = train.X, train.y, train.weights, train.groups, train.params
+    def _fold_outputs(self, train: Rows, X: Any) -> list[Array]:
         return [
-            self._output_of(self._fit_member(name, *arguments), method, X)
+            self._output_of(self._fit_member(name, train), method, X)
             for name, method in zip(self._member_names, self.stack_method_, strict=True)
         ]
 

@@ -1,15 +1,16 @@
 """Voting and averaging."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastml._core.composite import available_if
-from fastml._core.estimator import Classifier, Regressor, fitting
+from fastml._core.estimator import Classifier, Regressor
 from fastml._core.members import class_scores, predict_positions
 from fastml._core.parameters import ARRAY, Boolean, Choice
+from fastml._core.rows import Rows
 from fastml._core.values import Array, Floats
 from fastml._kernels.votes import add_votes, first_best
 from fastml.ensemble._committee import Committee, Members
@@ -22,34 +23,9 @@ class Voting(Committee):
 
     weights: Any
 
-    @fitting
-    def fit(
-        self,
-        X: Any,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        groups: ArrayLike | None = None,
-        **fit_params: Any,
-    ) -> Self:
-        """Fit a copy of each member.
-
-        Parameters
-        ----------
-        X : whatever table the members take
-        y : array-like of shape (n_rows,)
-        sample_weight : array-like of shape (n_rows,), optional
-            Given to every member.
-        groups : array-like of shape (n_rows,), optional
-            Given to the members that split rows by them.
-        **fit_params
-            `name__key` is an argument for the `fit` of the member of that name, and a plain `key`
-            for each member that takes it.
-        """
+    def _fit(self, rows: Rows) -> None:
         self._member_weights()
-        X, weights = self._learn_input(X, sample_weight, list(self._kept.values()))
-        y, _ = self._learn_targets(y, X)
-        self._fit_members(X, y, weights, groups, self._address(fit_params))
-        return self
+        self._fit_members(self._learn_rows(rows, list(self._kept.values())))
 
     def _member_weights(self) -> list[float]:
         """Return the kept members' weights. They are read anew, so they can change after `fit`."""

@@ -1,15 +1,14 @@
 """Moving a classifier's threshold, by the class ratio or by costs."""
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from fastml._core.costs import read_costs
-from fastml._core.estimator import Classifier, clone, fitting
-from fastml._core.interop import fit_weighted
+from fastml._core.estimator import Classifier, clone
 from fastml._core.members import Wrapper, class_scores, member_rule
 from fastml._core.parameters import ARRAY, Choice, Instance
+from fastml._core.rows import Rows
 from fastml._core.values import Array, Floats
 from fastml._kernels.votes import as_shares, first_best
 
@@ -52,23 +51,12 @@ class RescaledClassifier(Wrapper, Classifier):
     def __init__(self, estimator: Any, costs: Any = None) -> None:
         self._keep_params(locals())
 
-    @fitting
-    def fit(
-        self,
-        X: Any,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        groups: ArrayLike | None = None,
-        **fit_params: Any,
-    ) -> Self:
-        """Fit a copy of the estimator, which gets the weights, groups and `fit_params`."""
-        X, weights = self._learn_input(X, sample_weight, [self.estimator])
-        y, codes = self._learn_targets(y, X)
-        totals = np.bincount(codes, weights)
+    def _fit(self, rows: Rows) -> None:
+        rows, codes = self._learn_targets(self._learn_input(rows, [self.estimator]))
+        totals = np.bincount(codes, rows.weights)
         self.class_prior_ = totals / totals.sum()
         self.costs_ = None if self.costs is None else read_costs(self.costs, self.classes_)
-        self.estimator_ = fit_weighted(clone(self.estimator), X, y, weights, groups, **fit_params)
-        return self
+        self.estimator_ = rows.fit(clone(self.estimator))
 
     def predict(self, X: Any) -> Array:
         """Return the most probable class or, with costs, the cheapest; the first wins a tie."""

@@ -6,16 +6,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastml._core.estimator import clone
 from fastml._core.interop import count_rows, estimator_type
 from fastml._core.memory import require_memory
 from fastml._core.parameters import Choice
 from fastml._core.random import RandomState
+from fastml._core.rows import Rows
 from fastml._core.targets import encode_column, positions
 from fastml._core.values import Array
 from fastml._core.vectors import read_finite_numbers, read_vector
 from fastml._core.weights import read_weights
 from fastml.model_selection._draws import Bootstrap
-from fastml.model_selection._rows import Rows, Splits
+from fastml.model_selection._splits import Splits
 from fastml.model_selection._splitter import Split
 
 
@@ -93,7 +95,9 @@ def bias_variance(
     rows = given.encoded_for([estimator], n_jobs)
 
     def predict(draw: Split, estimator: Any) -> Array:
-        return read(rows.take(draw[0]).fit(estimator).predict(X_test), n_tested, "the prediction")
+        return read(
+            rows.take(draw[0]).fit(clone(estimator)).predict(X_test), n_tested, "the prediction"
+        )
 
     rounds = [
         p for (p,) in draws.map(predict, [estimator], rows, n_jobs=n_jobs, callers=[estimator])

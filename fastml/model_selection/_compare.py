@@ -9,10 +9,11 @@ from numpy.typing import ArrayLike
 
 from fastml._core.interop import estimator_type
 from fastml._core.random import RandomState
+from fastml._core.rows import Rows
 from fastml.dummy import DummyClassifier, DummyRegressor
 from fastml.metrics._scorers import read_scorers
 from fastml.model_selection._folds import GroupKFold, check_cv
-from fastml.model_selection._rows import Rows, Splits
+from fastml.model_selection._splits import Splits
 from fastml.model_selection._trials import Contest, Results, rank
 
 BASELINE = "baseline"

@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastml._core.random import RandomState
+from fastml._core.rows import Rows
 from fastml._core.values import Array, Floats
 from fastml.metrics import check_scoring
 from fastml.model_selection._paths import configure
-from fastml.model_selection._rows import Rows, Splits
+from fastml.model_selection._splits import Splits
 from fastml.model_selection._splitter import Split, make_shuffler
 from fastml.model_selection._trials import Contest
 

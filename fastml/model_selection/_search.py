@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 
 from fastml._core.composite import available_if
 from fastml._core.errors import FitFailedWarning, warn
-from fastml._core.estimator import Estimator, Traits, fitting
+from fastml._core.estimator import Estimator, Traits, clone, fitting
 from fastml._core.interop import estimator_type, fits_job
+from fastml._core.members import count_cells
 from fastml._core.parameters import (
     N_JOBS,
     RANDOM_STATE,
@@ -21,11 +22,12 @@ from fastml._core.parameters import (
     Satisfies,
 )
 from fastml._core.random import RandomState
+from fastml._core.rows import Rows
 from fastml._core.values import Array, quote
 from fastml.metrics._scorers import apply_scorers, read_scorers
 from fastml.model_selection._grids import Grid, ParameterGrid, ParameterSampler
 from fastml.model_selection._paths import configure
-from fastml.model_selection._rows import Rows, Splits
+from fastml.model_selection._splits import Splits
 from fastml.model_selection._trials import ERROR_SCORE, Contest, Results, rank
 
 
@@ -147,9 +149,9 @@ class Search(Estimator):
     def _refit(self, model: Any, rows: Rows) -> Any:
         """Fit within `n_jobs`. Without that limit, the model shows its own progress."""
         if self.n_jobs is None:
-            return rows.fit(model)
-        with fits_job(self.n_jobs, [model], 1, rows.n_cells, "Refitting") as job:
-            return job.map(rows.fit, [model])[0]
+            return rows.fit(clone(model))
+        with fits_job(self.n_jobs, [model], 1, count_cells(rows.X), "Refitting") as job:
+            return job.map(rows.fit, [clone(model)])[0]
 
     def _deciding_score(self, names: Iterable[str]) -> str | None:
         if not self.multimetric_:

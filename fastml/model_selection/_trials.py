@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastml._core.errors import FitFailedWarning, warn
+from fastml._core.estimator import clone
 from fastml._core.parameters import Choice, Instance
+from fastml._core.rows import Rows
 from fastml._core.values import Array, Floats
 from fastml.metrics._scorers import Scorer, apply_scorers, metrics_of, need_only_outputs
 from fastml.model_selection._folds import LeaveOneOut
@@ -20,7 +22,7 @@ from fastml.model_selection._paths import (
     has_hook,
     score_each_row,
 )
-from fastml.model_selection._rows import Rows, Splits
+from fastml.model_selection._splits import Splits
 from fastml.model_selection._splitter import Split
 
 ERROR_SCORE = Instance(float, int) | Choice("raise")
@@ -99,7 +101,7 @@ class Contest:
     def _try(self, model: Any, train: Rows, test: Rows) -> Trial:
         start, fitted = perf_counter(), None
         try:
-            model = train.fit(model)
+            model = train.fit(clone(model))
             fitted = perf_counter()
             scores = self._score(model, test)
             times = fitted - start, perf_counter() - fitted
@@ -132,7 +134,7 @@ class Contest:
 
         start = perf_counter()
         try:
-            model = train.fit(model)
+            model = train.fit(clone(model))
             fitted = perf_counter()
             scores = score(test)
             times = (fitted - start) / size, (perf_counter() - fitted) / size
@@ -172,7 +174,7 @@ class Contest:
             return model._predict_left_out(rows.X, rows.y, rows.weights, family.values, method)
 
         try:
-            model = rows.fit(model)
+            model = rows.fit(clone(model))
             return [
                 {n: score_each_row(s, model, outputs[n], rows.y) for n, s in scorers.items()}
                 for outputs in _stages(scorers, model, predict)

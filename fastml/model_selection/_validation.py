@@ -7,14 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastml._core.estimator import clone
 from fastml._core.members import widen
 from fastml._core.random import RandomState
+from fastml._core.rows import Rows
 from fastml._core.values import Array, Floats
 from fastml.metrics._scorers import METHOD, check_scoring, read_scorers
 from fastml.model_selection._draws import Bootstrap
 from fastml.model_selection._folds import LeaveOneOut
 from fastml.model_selection._paths import has_hook
-from fastml.model_selection._rows import Rows, Splits
+from fastml.model_selection._splits import Splits
 from fastml.model_selection._splitter import Split
 from fastml.model_selection._trials import Contest
 
@@ -177,12 +179,14 @@ def cross_val_predict(
     rows = rows.encoded_for([estimator], n_jobs)
     if type(splits.splitter) is LeaveOneOut and has_hook(estimator, "_predict_left_out"):
         with suppress(Exception):  # Leaves a refusal, or None for no shortcut, to the loop.
-            (output,) = rows.fit(estimator)._predict_left_out(rows.X, y, rows.weights, None, method)
+            (output,) = rows.fit(clone(estimator))._predict_left_out(
+                rows.X, y, rows.weights, None, method
+            )
             return np.asarray(output)
 
     def predict(split: Split, estimator: Any) -> tuple[Array, Array, Any]:
         train, test = rows.fold(estimator, *split)
-        model = train.fit(estimator)
+        model = train.fit(clone(estimator))
         return split[1], getattr(model, method)(test.X), getattr(model, "classes_", None)
 
     by_split = splits.map(predict, [estimator], rows, n_jobs=n_jobs, callers=[estimator])

@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 
 from fastml._core.composite import available_if
 from fastml._core.estimator import Classifier, clone, fitting
-from fastml._core.interop import count_rows, is_pairwise, take_params, take_rows
+from fastml._core.interop import count_rows, is_pairwise, take_rows
 from fastml._core.members import Wrapper, count_cells, member_rule
 from fastml._core.memory import require_memory
 from fastml._core.parameters import N_JOBS
-from fastml._core.steps import Rows
+from fastml._core.rows import Rows, pairs_with
 from fastml._core.table import Table
 from fastml._core.targets import encode_labels, group_rows, positions
 from fastml._core.values import Array, Floats, quote
@@ -50,45 +50,23 @@ class Dichotomies(Wrapper, Classifier):
     estimator: Any
     estimators_: list[Any]
 
-    @fitting
-    def fit(
-        self,
-        X: Any,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        groups: ArrayLike | None = None,
-        **fit_params: Any,
-    ) -> Self:
-        """Fit each member on the rows of its classes, labelled 0 and 1.
-
-        Parameters
-        ----------
-        X : whatever table the estimator takes
-        y : array-like of shape (n_rows,)
-        sample_weight : array-like of shape (n_rows,), optional
-            Given to the members. A label that only rows of weight 0 have is no class.
-        groups : array-like of shape (n_rows,), optional
-            Given to members that split rows by them.
-        **fit_params
-            Further arguments of the members' `fit`, cut to their rows if they have a value a row.
-        """
+    def _fit(self, rows: Rows) -> None:
+        """Fit each member on the rows of its classes, labelled 0 and 1."""
         pairwise = is_pairwise(self.estimator)
-        X, weights = self._learn_input(X, sample_weight, [self.estimator])
-        labels, codes = encode_labels(y, count_rows(X))
-        self._learn_classes(labels[np.bincount(codes, weights) > 0])
-        rows = self._read_rows(X, labels, codes, weights, groups, fit_params)
-        rows_of = self._divider(rows)
+        rows = self._learn_input(rows, [self.estimator])
+        labels, codes = encode_labels(rows.y, rows.n_rows)
+        self._learn_classes(labels[np.bincount(codes, rows.weights) > 0])
+        rows_of = self._divider(rows, labels, codes)
 
         def fit_member(member: int) -> tuple[Any, Array | None]:
             part, kept = rows_of(member)
             if kept is not None and pairwise:
-                part = part._replace(X=_take_columns(part.X, kept))
-            return part.fit(clone(self.estimator), **part.params), kept if pairwise else None
+                part = part._replace(X=pairs_with(part.X, kept))
+            return part.fit(clone(self.estimator)), kept if pairwise else None
 
-        fitted = self._map(fit_member, range(self._n_members), X, alike=True)
+        fitted = self._map(fit_member, range(self._n_members), rows.X, alike=True)
         self.estimators_ = [member for member, _ in fitted]
         self.pairwise_indices_ = [kept for _, kept in fitted] if pairwise else None
-        return self
 
     @available_if(members_have("partial_fit"))
     @fitting
@@ -102,7 +80,7 @@ class Dichotomies(Wrapper, Classifier):
     ) -> Self:
         """Show the members one more batch. The first call needs `classes`: every label to come."""
         # Later batches may bring new categories, which only the members can learn.
-        X, weights = self._learn_input(X, sample_weight, [])
+        rows = self._learn_input(Rows(X, y, sample_weight, None, partial_fit_params), [])
         given = None if classes is None else encode_labels(classes, count_rows(classes))[0]
         if (earlier := self._previous) is not None:
             if given is not None and given.tolist() != earlier.classes_.tolist():
@@ -119,18 +97,17 @@ class Dichotomies(Wrapper, Classifier):
         labels, codes = encode_labels(y, count_rows(X))
         if len(strange := labels[positions(labels, self.classes_) < 0]):
             raise ValueError(f"y has {quote(strange)}, but classes is {quote(self.classes_, 20)}.")
-        rows = self._read_rows(X, labels, codes, weights, None, partial_fit_params)
-        rows_of = self._divider(rows)
+        rows_of = self._divider(rows, labels, codes)
 
         def update(member: int) -> None:
             part, _ = rows_of(member)
-            weighted = {} if weights is None else {"sample_weight": part.weights}
+            weighted = {} if part.weights is None else {"sample_weight": part.weights}
             if len(part.y):
                 self.estimators_[member].partial_fit(
                     part.X, part.y, classes=np.arange(2), **weighted, **part.params
                 )
 
-        self._map(update, range(self._n_members), X, alike=True)
+        self._map(update, range(self._n_members), rows.X, alike=True)
         return self
 
     @property
@@ -161,35 +138,26 @@ class Dichotomies(Wrapper, Classifier):
         what = f"{n_members:,} members for {self.n_classes_:,} classes"
         require_memory(_BYTES_A_MEMBER * n_members + 32 * n_stakes, what)
 
-    def _read_rows(
-        self, X: Any, labels: Array, codes: Array, weights: Any, groups: Any, params: dict[str, Any]
-    ) -> Rows:
-        """Return the rows with y as positions in `classes_`, or one past them at weight 0."""
-        if groups is not None and count_rows(groups) != len(codes):
-            raise ValueError(f"groups has {count_rows(groups):,} values for {len(codes):,} rows.")
-        places = positions(labels, self.classes_).take(codes)
-        if weights is not None:
-            places[weights == 0] = self.n_classes_
-        return Rows(X, places, weights, groups, params)
-
-    def _divider(self, rows: Rows) -> Callable[[int], tuple[Rows, Array | None]]:
+    def _divider(
+        self, rows: Rows, labels: Array, codes: Array
+    ) -> Callable[[int], tuple[Rows, Array | None]]:
         """Return a function that gives a member its rows and, unless they are all, their places."""
-        stakes, n_rows = self._stakes, len(rows.y)
-        by_class = group_rows(rows.y, self.n_classes_ + 1)
+        places = positions(labels, self.classes_).take(codes)
+        if rows.weights is not None:
+            places[rows.weights == 0] = self.n_classes_  # which is on no member's side
+        stakes, by_class = self._stakes, group_rows(places, self.n_classes_ + 1)
         counts = np.array(list(map(len, by_class)))
 
         def rows_of(member: int) -> tuple[Rows, Array | None]:
             _, classes, sides = stakes.between(member, member + 1)
-            labels = np.zeros(len(counts), np.intp)
-            labels[classes] = sides > 0
-            if counts[classes].sum() == n_rows:
-                return rows._replace(y=labels.take(rows.y)), None
+            side_of = np.zeros(len(counts), np.intp)
+            side_of[classes] = sides > 0
+            if counts[classes].sum() == len(places):
+                return rows._replace(y=side_of.take(places)), None
             kept = np.sort(np.concatenate([by_class[place] for place in classes]))
             # With the whole table's levels, every member can read the same encoded queries.
             X = rows.X.subset(kept) if isinstance(rows.X, Table) else take_rows(rows.X, kept)
-            y, weights, groups = (take_rows(part, kept) for part in rows[1:4])
-            params = take_params(rows.params, n_rows, kept)
-            return Rows(X, labels.take(y), weights, groups, params), kept
+            return rows.follow(kept, X, side_of.take(places.take(kept))), kept
 
         return rows_of
 
@@ -199,7 +167,7 @@ class Dichotomies(Wrapper, Classifier):
 
         def ask(member: int) -> None:
             kept = self.pairwise_indices_[member] if self.pairwise_indices_ else None
-            given = X if kept is None else _take_columns(X, kept)
+            given = X if kept is None else pairs_with(X, kept)
             output = getattr(self.estimators_[member], method)(given)
             write(lines[member - members.start], np.asarray(output))
 
@@ -240,7 +208,3 @@ class Dichotomies(Wrapper, Classifier):
     def _is_planned(self) -> bool:
         """Say whether what `_plan` settled is intact."""
         return True
-
-
-def _take_columns(X: Any, columns: Array) -> Any:
-    return take_rows((np.asarray(X) if isinstance(X, list) else X).T, columns).T

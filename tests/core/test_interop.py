@@ -10,11 +10,11 @@ from sklearn import linear_model, model_selection, neighbors, pipeline, preproce
 from fastml._core.interop import (
     count_rows,
     estimator_type,
-    fit_weighted,
     shared_input,
     take_rows,
     takes_tables,
 )
+from fastml._core.rows import Rows
 from fastml._core.table import Table, read_table
 from fastml.tree import DecisionTreeClassifier
 
@@ -65,21 +65,21 @@ def test_estimator_types():
 def test_weights_reach_each_step_of_a_foreign_pipeline():
     model = pipeline.make_pipeline(preprocessing.StandardScaler(), linear_model.Ridge())
     expected = model.fit(X.repeat(WEIGHTS, 0), y.repeat(WEIGHTS)).predict(X)
-    assert_allclose(fit_weighted(model, X, y, WEIGHTS).predict(X), expected)
+    assert_allclose(Rows(X, y, WEIGHTS).fit(model).predict(X), expected)
 
 
 def test_weights_and_groups_reach_a_foreign_search():
     search = model_selection.GridSearchCV(
         linear_model.Ridge(), {}, cv=model_selection.GroupKFold(2)
     )
-    fit_weighted(search, X, y, WEIGHTS, np.arange(12) // 6)
+    Rows(X, y, WEIGHTS, np.arange(12) // 6).fit(search)
     assert_allclose(search.best_estimator_.coef_, linear_model.Ridge().fit(X, y, WEIGHTS).coef_)
 
 
 def test_a_transformer_without_weights_gets_the_rows_of_positive_weight():
-    assert_array_equal(fit_weighted(preprocessing.MinMaxScaler(), X, y, WEIGHTS).data_min_, X[1])
+    assert_array_equal(Rows(X, y, WEIGHTS).fit(preprocessing.MinMaxScaler()).data_min_, X[1])
 
 
 def test_a_model_without_weights_is_refused_by_name():
     with pytest.raises(TypeError, match=r"KNeighborsRegressor\.fit takes no sample_weight"):
-        fit_weighted(neighbors.KNeighborsRegressor(), X, y, WEIGHTS)
+        Rows(X, y, WEIGHTS).fit(neighbors.KNeighborsRegressor())

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from fastml import clone
 from fastml.ensemble import RandomForestClassifier, RandomForestRegressor
 from fastml.exceptions import FitFailedWarning
 from fastml.model_selection import (
@@ -11,7 +12,7 @@ from fastml.model_selection import (
     KFold,
     LeaveOneOut,
     _paths,
-    _rows,
+    _search,
     _trials,
     _validation,
     cross_val_predict,
@@ -34,8 +35,9 @@ def fits_with_shortcuts(monkeypatch):
     """Check that a call gives the same arrays without the hooks, and count its fits with them."""
 
     def check(call):
-        fits, fit = [], _rows.fit_weighted
-        monkeypatch.setattr(_rows, "fit_weighted", lambda *a: fits.append(1) or fit(*a))
+        fits = []
+        for module in _search, _trials, _validation:  # each fit is of a fresh copy
+            monkeypatch.setattr(module, "clone", lambda model: fits.append(1) or clone(model))
         found, n_fits = call(), len(fits)
         for module in _paths, _trials, _validation:
             monkeypatch.setattr(module, "has_hook", lambda model, name: False)
