@@ -111,8 +111,7 @@ class Estimator:
         return f"{type(self).__name__}(\n{block},\n)"
 
     def __getstate__(self) -> dict[str, Any]:
-        derived = self._cached_names()
-        return {name: value for name, value in vars(self).copy().items() if name not in derived}
+        return self._state()
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         if self.__sklearn_is_fitted__():
@@ -124,6 +123,13 @@ class Estimator:
         if self.__sklearn_is_fitted__():
             self._check_params()
             self._check_state()
+
+    def _state(self) -> dict[str, Any]:
+        """Return the attributes, less those that are derived from the others."""
+        state = vars(self).copy()
+        for name in self._cached_names():
+            state.pop(name, None)
+        return state
 
     @classmethod
     @cache
@@ -284,7 +290,7 @@ def fitting(fit: _Fit) -> _Fit:
             fit(self, *args, **kwargs)
             return self
         self._check_params()
-        kept = self.__getstate__()
+        kept = self._state()
         for name in (*self._learned, "_learned"):
             kept.pop(name, None)
         draft = object.__new__(type(self))

@@ -89,7 +89,7 @@ class Generative(Classifier, Generic[Statistics]):
                 raise ValueError("classes must be passed on the first call to partial_fit.")
             table = self._learn_table(X, self.categorical_features)
         else:
-            state = previous.__getstate__()
+            state = previous._state()
             vars(self).update({name: state[name] for name in previous._learned if name in state})
             self._adopt_schema(previous.schema_.with_empty_as_numbers())
             table = self._read_table(X)

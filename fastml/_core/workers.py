@@ -72,7 +72,7 @@ class Draft(Generic[_Model]):
     """An estimator in the middle of `fit`, packed to travel: unpickling would call it damaged."""
 
     def __init__(self, model: _Model, **changes: Any) -> None:
-        self._class, self._state = type(model), model.__getstate__() | changes
+        self._class, self._state = type(model), model._state() | changes
         self._state.pop("_previous", None)
 
     def open(self) -> _Model:

@@ -50,6 +50,8 @@ def rebuild(description: bytes, arrays: list[Array]) -> Any:
         if tag == "object":
             objects.append(_build(*fields))
             return objects[-1]
+        if tag == "records":
+            return _build_records(*fields)
         return values.put_together(tag, fields)
 
     return json.loads(description, object_hook=decode)
@@ -70,6 +72,10 @@ class _Writer:
         kind = type(value)
         if kind in _LITERALS or (kind is float and math.isfinite(value)):
             return value
+        if kind is list and (name := _name_of_records(value)):
+            columns = map(list, zip(*value, strict=True))
+            state = dict(zip(value[0]._fields, columns, strict=True))
+            return {"records": [name, *self._encode_state(state)]}
         if kind is list:
             return [item if type(item) in _LITERALS else self.encode(item) for item in value]
         if id(value) in self._seen:
@@ -111,11 +117,27 @@ def _state_of(instance: Any) -> dict[str, Any]:
     return state
 
 
-def _build(name: str, keys: list[str], contents: list[Any]) -> Any:
-    cls: type = look_up(name)
-    state = dict(zip(keys, contents, strict=True))
-    if not (name.startswith("fastml.") and inspect.isclass(cls)):
+def _name_of_records(items: list[Any]) -> str | None:
+    """If these are named tuples of one of our classes, which go quicker by column, name it."""
+    is_uniform = items and isinstance(items[0], tuple) and len(set(map(type, items))) == 1
+    return name_of(type(items[0])) if is_uniform else None
+
+
+def _own_class(name: str) -> type:
+    if not (inspect.isclass(cls := look_up(name)) and name.startswith("fastml.")):
         raise ValueError(f"{name} is not one of fastml's classes.")
+    return cls
+
+
+def _build_records(name: str, keys: list[str], columns: list[list[Any]]) -> list[Any]:
+    cls: Any = _own_class(name)
+    if tuple(keys) != getattr(cls, "_fields", None):
+        raise ValueError(f"{name} is not a record of {keys}.")
+    return list(map(cls._make, zip(*map(values.listed, columns), strict=True)))
+
+
+def _build(name: str, keys: list[str], contents: list[Any]) -> Any:
+    cls, state = _own_class(name), dict(zip(keys, contents, strict=True))
     if issubclass(cls, tuple):
         return cls(**state)
     _refuse_overrides(cls, state)

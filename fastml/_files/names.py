@@ -21,6 +21,7 @@ PARTS = {
     "Origin": "ensemble._bagged_trees",
     "Draw": "ensemble._bootstrap",
     "Sampling": "ensemble._bootstrap",
+    "Grove": "ensemble._grove",
     "Gaps": "impute",
     "Factor": "linear_model._factor",
     "FittedRows": "linear_model._inference",

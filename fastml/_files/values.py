@@ -91,11 +91,11 @@ def _short(span: range) -> range:
 
 
 def _dict(keys: list[Any], contents: list[Any]) -> dict[Any, Any]:
-    return dict(zip(_listed(keys), _listed(contents), strict=True))
+    return dict(zip(listed(keys), listed(contents), strict=True))
 
 
 def _objects(shape: list[int], items: list[Any]) -> Array:
-    return object_array(_listed(items)).reshape(_listed(shape))
+    return object_array(listed(items)).reshape(listed(shape))
 
 
 def _masked(data: Array, mask: Array) -> Array:
@@ -104,7 +104,7 @@ def _masked(data: Array, mask: Array) -> Array:
     return np.ma.MaskedArray(data, mask)
 
 
-def _listed(items: Any) -> list[Any]:
+def listed(items: Any) -> list[Any]:
     if type(items) is not list:
         raise ValueError(f"A list is given as {type(items).__name__}.")
     return items
@@ -115,15 +115,13 @@ def _sparse(name: str, shape: list[int], *arrays: Array) -> Any:
 
     if not all(type(array) is np.ndarray for array in arrays):
         raise ValueError("A sparse matrix is not made of arrays.")
-    matrix = _member("scipy.sparse", name)(arrays, shape=tuple(_listed(shape)))
+    matrix = _member("scipy.sparse", name)(arrays, shape=tuple(listed(shape)))
     require_sound(matrix)
     return matrix
 
 
 def _distribution(name: str, args: list[Any], keywords: dict[str, Any]) -> Any:
-    if not all(
-        isinstance(v, int | float | np.number) for v in (*_listed(args), *keywords.values())
-    ):
+    if not all(isinstance(v, int | float | np.number) for v in (*listed(args), *keywords.values())):
         raise ValueError(f"The arguments of {name} are not numbers.")
     return _member("scipy.stats", name)(*args, **keywords)
 

@@ -17,6 +17,7 @@ kernels = [
   'margins',
   'moments',
   'nodes',
+  'packing',
   'products',
   'quadratic',
   'quantiles',

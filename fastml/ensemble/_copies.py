@@ -22,6 +22,7 @@ from fastml._core.schema import unseen_reported
 from fastml._core.values import Array
 from fastml._core.weights import Weights
 from fastml.dummy import DummyClassifier
+from fastml.ensemble._grove import Grove
 
 MAX_MEMBERS = 10**6
 
@@ -44,6 +45,16 @@ class Ensemble(Estimator):
 
     def __bool__(self) -> bool:
         return True
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = self._state()
+        grove = Grove.of(self.estimators_, self.n_jobs) if "estimators_" in state else None
+        return state | {"estimators_": grove} if grove else state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if type(grove := state.get("estimators_")) is Grove:
+            state = state | {"estimators_": grove.members(state["n_jobs"])}
+        super().__setstate__(state)
 
     def _draw_seeds(self) -> list[list[int]]:
         """Return for each member a seed for its rows, and one for all else."""

@@ -98,7 +98,8 @@ class RandomForestClassifier(Forest, ClassifyingTrees):
     def _check_trees(self) -> None:
         super()._check_trees()
         for index, member in enumerate(self.estimators_):
-            if not np.array_equal(vars(member).get("classes_", ()), self.classes_):
+            own = vars(member).get("classes_", ())
+            if own is not self.classes_ and not np.array_equal(own, self.classes_):
                 raise ValueError(f"estimators_[{index}] does not have this forest's classes.")
 
 

@@ -85,7 +85,7 @@ class Dichotomies(Wrapper, Classifier):
         if (earlier := self._previous) is not None:
             if given is not None and given.tolist() != earlier.classes_.tolist():
                 raise ValueError(f"classes must be {quote(earlier.classes_, 20)}, as at first.")
-            vars(self).update(earlier.__getstate__(), _encodes=False)
+            vars(self).update(earlier._state(), _encodes=False)
             del self._learned
             self.estimators_ = copy.deepcopy(earlier.estimators_)
         elif given is None:

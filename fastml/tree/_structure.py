@@ -21,20 +21,15 @@ from fastml._kernels.nodes import (
     THRESHOLD,
 )
 from fastml._kernels.subtrees import find_depths, find_ends, find_parents, find_paths, sum_up
-from fastml.tree._checks import check_arrays
 from fastml.tree._descent import Descent
 from fastml.tree._levels import level_starts, split_kinds
+from fastml.tree._packing import EXTRAS, pack, unpack
 
 Indices = NDArray[np.intp]
 
 LEAF = -1
 UNDEFINED = -2
 COMBINED = -3
-
-_NODE_FIELDS = ("payload", "right", "test")
-_ARRAYS = ("impurity", "leaf_weights", "leaf_counts", "leaf_classes", "leaf_shares", "level_ranks")
-# Only the trees that differ from the class's own values store these.
-_EXTRAS = ("is_multiway", "is_fractional", "branch_levels", "split_counts", "term_columns", "terms")
 
 
 class Tree:
@@ -95,26 +90,14 @@ class Tree:
         vars(self).update(extras)
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {name: getattr(self, name) for name in ("schema", "class_count", *_ARRAYS)}
-        return state | self.extras() | {field: self.nodes[field] for field in _NODE_FIELDS}
+        return pack([self])
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.schema, self.class_count = state["schema"], state["class_count"]
-        self.words = np.empty((np.size(state["right"]), 2), np.uint64)
-        for field in _NODE_FIELDS:
-            if np.shape(state[field]) != (self.node_count,):
-                raise ValueError(f"The tree is damaged: {field} has the wrong shape.")
-            self.nodes[field] = state[field]
-        for name in _ARRAYS:
-            setattr(self, name, np.ascontiguousarray(state[name]))
-        for name in state.keys() & _EXTRAS:
-            value = state[name]
-            setattr(self, name, value.copy() if isinstance(value, np.ndarray) else value)
-        check_arrays(self)
+        (self.__dict__,) = unpack(state)
 
     def extras(self) -> dict[str, Any]:
         """Return what the tree stores beyond what every tree does."""
-        return {name: vars(self)[name] for name in _EXTRAS if name in vars(self)}
+        return {name: vars(self)[name] for name in EXTRAS if name in vars(self)}
 
     @property
     def nodes(self) -> NDArray[np.void]:
