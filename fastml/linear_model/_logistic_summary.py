@@ -17,7 +17,7 @@ from fastml.linear_model._likelihood import (
     rows_and_probabilities,
     uncentre,
 )
-from fastml.linear_model._sandwich import Sandwich
+from fastml.linear_model._sandwich import UNDEFINED, Sandwich
 from fastml.linear_model._summary import INTERCEPT, Summary
 
 if TYPE_CHECKING:
@@ -161,6 +161,8 @@ def summarise(
         notes.append(f"Aliased with earlier terms, and so left out: {quote(model.aliased_, 20)}.")
     if model.separated_:
         notes.append(describe_separation(model.separated_))
+    if robust is not None and np.isnan(robust).any():
+        notes.append(UNDEFINED.format(cov_type))
     if not likelihood.converged or (robust is None and not likelihood.counted):
         notes.append(_UNCOUNTED if likelihood.converged else _UNCONVERGED)
         withheld[:] = True
@@ -209,11 +211,10 @@ def robust_covariance(
         design.require_finite(p)
         residuals = (codes[rows, None] == classes) - p
         if sandwich.needs_leverage:
-            bends = p[:, :, None] * (np.eye(k) - p[:, None])
+            spread = margin_covariances(values, likelihood.covariance)
             if weights is not None and not likelihood.counted:
-                bends *= weights[rows, None, None]
-            hats = bends @ margin_covariances(values, likelihood.covariance)
-            residuals = _inflate(sandwich, hats, residuals)
+                spread *= weights[rows, None, None]
+            residuals = _inflate(sandwich, p, spread, residuals)
         products = (values[:, :, None] * residuals[:, None]).reshape(len(values), -1)
         return np.asarray(products if len(free) == theta.size else products[:, free])
 
@@ -222,13 +223,18 @@ def robust_covariance(
         return np.asarray((bread[:, free] @ meat @ bread[free]).reshape(theta.shape * 2))
 
 
-def _inflate(sandwich: Sandwich, hats: Floats, residuals: Floats) -> Floats:
-    """Undo each row's pull on its residuals. A softmax has a matrix of leverages for each row."""
-    if hats.shape[1] == 1:
-        return residuals * sandwich.inflation(hats[:, 0])
-    leverages, axes = np.linalg.eig(hats)
-    # A row that is classified perfectly has leverages of 0, whose axes may coincide.
-    parts = np.linalg.pinv(axes) @ residuals[:, :, None]
-    return np.asarray(
-        (axes @ (sandwich.inflation(leverages.real)[:, :, None] * parts))[:, :, 0].real
-    )
+def _inflate(sandwich: Sandwich, p: Floats, spread: Floats, residuals: Floats) -> Floats:
+    """Undo each row's pull on its residuals, given the covariance `spread` of its margins.
+
+    A softmax has a matrix of leverages, L L' spread, where L L' = diag(p) - p p'. They come from the
+    symmetric L' spread L, whose axes stay apart even for a row that is classified perfectly.
+    """
+    if p.shape[1] == 1:
+        return residuals * sandwich.inflation(p * (1 - p) * spread[:, 0])
+    roots = (np.eye(p.shape[1]) - p[:, :, None]) * np.sqrt(p)[:, None]
+    leverages, axes = np.linalg.eigh(roots.mT @ spread @ roots)
+    axes, inflation = roots @ axes, sandwich.inflation(leverages)
+    # This is (inflation - 1) / leverage, in a form that holds at a leverage of 0.
+    gains = inflation if sandwich.cov_type == "HC3" else inflation**2 / (1 + inflation)
+    pulls = np.einsum("ika,ikl,il->ia", axes, spread, residuals)
+    return np.asarray(residuals + np.einsum("ika,ia->ik", axes, gains * pulls))

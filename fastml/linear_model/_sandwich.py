@@ -17,6 +17,7 @@ Scores = Callable[[slice | Array], Floats]
 
 # Closer to 1 than this, a leverage is 1 but for rounding: the row alone decides its own fit.
 FULL_LEVERAGE = 1 - 1e-10
+UNDEFINED = "A row has leverage 1, which leaves {} errors undefined. HC0 and HC1 are defined."
 _COV_TYPES = Choice("nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC")
 
 

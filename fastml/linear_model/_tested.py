@@ -13,7 +13,7 @@ from fastml._core.weights import read_weights
 from fastml.linear_model._base import LinearRegressor
 from fastml.linear_model._factor import Factor
 from fastml.linear_model._inference import Basis, FittedRows, LeastSquaresSummary, measures_of_fit
-from fastml.linear_model._sandwich import Sandwich, check_cov_type
+from fastml.linear_model._sandwich import UNDEFINED, Sandwich, check_cov_type
 from fastml.linear_model._summary import FRACTIONAL_WEIGHTS, INTERCEPT, critical_value
 from fastml.linear_model._triangles import lapack
 
@@ -31,7 +31,6 @@ _NO_TESTS = {
 }
 _SATURATED = "There are as many coefficients as rows, so nothing is left to estimate the error."
 _PERFECT = "The fit is perfect but for rounding, so the standard errors and tests mean little."
-_FULL_LEVERAGE = "A row has leverage 1, which leaves {} errors undefined. HC0 and HC1 are defined."
 # Rows given again must reproduce the fit's residuals to this share of their length.
 _SAME_RESIDUALS = 1e-6
 
@@ -104,7 +103,7 @@ class TestedRegressor(LinearRegressor):
                 covariance = basis.to_terms @ variance @ basis.to_terms.T
                 fields["f_statistic"] = basis.wald(variance, target)
             if np.isnan(variance).any():
-                notes.append(_FULL_LEVERAGE.format(cov_type))
+                notes.append(UNDEFINED.format(cov_type))
         aliased = first + np.setdiff1d(np.arange(basis.p), basis.kept)
         covariance[aliased] = covariance[:, aliased] = np.nan
         return table(
