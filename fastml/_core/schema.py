@@ -303,9 +303,10 @@ def require_cells(n_rows: int, n_columns: int) -> None:
     """Refuse a table with no rows or no columns."""
     if not (n_rows and n_columns):
         lacking = "feature" if n_rows else "sample"
+        hint = " If a selector made X, it kept no column: set its n_features_to_select or k."
         raise ValueError(
             f"X has 0 {lacking}(s) (shape=({n_rows}, {n_columns})) while a minimum of 1 is "
-            "required."
+            f"required.{hint if n_rows else ''}"
         )
 
 

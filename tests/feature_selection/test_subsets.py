@@ -161,7 +161,10 @@ def test_a_constant_target_selects_nothing(make):
     X, _ = study(0)
     selector = make().fit(X, np.full(len(X), 0.1))
     with pytest.warns(UserWarning, match="No features were selected"):
-        assert selector.transform(X).shape == (len(X), 0)
+        nothing = selector.transform(X)
+    assert nothing.shape == (len(X), 0)
+    with pytest.raises(ValueError, match="it kept no column: set its n_features_to_select"):
+        LinearRegression().fit(nothing, np.ones(len(X)))
 
 
 @every_selector
