@@ -177,3 +177,20 @@ def test_a_sparse_column_that_is_far_from_zero_in_one_class_keeps_its_spread():
     model = LDA(store_covariance=True).fit(sparse.csr_array(X), y)
     expected = 0.2 * (X[y, 0] - 1e9).var() + 0.8 * X[~y, 0].var()
     assert model.covariance_[0, 0] == pytest.approx(expected)
+
+
+def test_a_level_that_one_class_lacks_blurs_the_indicators():
+    X, y = blobs(300, 2, 2)
+    town = np.where(np.arange(300) == y.argmax(), "c", np.array(["a", "b"])[np.arange(300) % 2])
+    frame = pd.DataFrame({"x": X[:, 0], "town": town})
+    model, dense = QDA().fit(frame, y), pd.get_dummies(frame, drop_first=True).to_numpy(float)
+    noise = np.array([[0, 0, 0], [0, 2, -1], [0, -1, 2]]) / 36
+    assert_allclose(model.covariance_[0], np.cov(dense[y == 0].T, ddof=0) + noise, atol=1e-12)
+    renamed = frame.replace({"a": "z"})
+    assert_allclose(QDA().fit(renamed, y).predict_proba(renamed), model.predict_proba(frame))
+
+
+def test_qda_on_a_raw_census_beats_the_commonest_class(data_folder):
+    X = pd.read_csv(data_folder / "tables" / "adult.csv.gz", nrows=4000)
+    y = X.pop("income")
+    assert QDA().fit(X, y).score(X, y) > 0.8 > y.value_counts(normalize=True).max()

@@ -5,11 +5,13 @@ from typing import Any, Generic, Protocol, Self, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastml._core.batches import read_batch
 from fastml._core.design import TooLargeError
 from fastml._core.estimator import Classifier, fitting
 from fastml._core.indicators import Indicators
 from fastml._core.moments import SAFE_EXPONENT, Codes
 from fastml._core.parameters import CATEGORICAL_FEATURES, N_JOBS, Choice, Satisfies
+from fastml._core.schema import Schema
 from fastml._core.softmax import best_classes, softmax
 from fastml._core.spread import Spread, column_spread
 from fastml._core.table import Table
@@ -40,7 +42,7 @@ Statistics = TypeVar("Statistics", bound=Mergeable)
 
 
 class Generative(Classifier, Generic[Statistics]):
-    """A subclass has `_measure`, `_solve` and `_scores`, and perhaps `_prepare`."""
+    """A subclass has `_measure`, `_widen`, `_solve` and `_scores`, and perhaps `_prepare`."""
 
     _rules = {"categorical_features": CATEGORICAL_FEATURES, "n_jobs": N_JOBS}
 
@@ -80,8 +82,8 @@ class Generative(Classifier, Generic[Statistics]):
     ) -> Self:
         """Learn from these rows together with all earlier ones, as `fit` would from them all.
 
-        The first call fixes the levels of each categorical column, and needs `classes`: every
-        label that any call will bring.
+        The first call needs `classes`: every label that any call will bring. Any call may bring
+        new categories.
         """
         self._check_mergeable()
         if (previous := self._previous) is None:
@@ -91,8 +93,8 @@ class Generative(Classifier, Generic[Statistics]):
         else:
             state = previous._state()
             vars(self).update({name: state[name] for name in previous._learned if name in state})
-            self._adopt_schema(previous.schema_.with_empty_as_numbers())
-            table = self._read_table(X)
+            table = read_batch(previous.schema_, X, self.n_jobs)
+            self._adopt_schema(table.schema)
         if classes is not None:
             self.classes_ = encode_labels(classes, len(np.asarray(classes)))[0]
         if previous is not None and self.classes_.tolist() != previous.classes_.tolist():
@@ -104,8 +106,8 @@ class Generative(Classifier, Generic[Statistics]):
         if previous is None:
             self._start(table, codes, weights)
         else:
-            batch = self._measure(self._in_units(table), codes, weights)
-            self._statistics = self._statistics.merge(batch)
+            earlier = self._widen(previous.schema_, table, weights)
+            self._statistics = earlier.merge(self._measure(self._in_units(table), codes, weights))
         self._solve()
         return self
 
@@ -127,6 +129,10 @@ class Generative(Classifier, Generic[Statistics]):
 
     def _measure(self, table: Table, codes: Codes, weights: Floats | None) -> Statistics:
         """Return all that the model needs of these rows."""
+        raise NotImplementedError
+
+    def _widen(self, earlier: Schema, batch: Table, weights: Floats | None) -> Statistics:
+        """Take in a batch's levels, and return the earlier rows' statistics with room for them."""
         raise NotImplementedError
 
     def _solve(self) -> None:

@@ -9,6 +9,7 @@ from fastml._core.memory import require_memory
 from fastml._core.values import Array, object_array
 
 if TYPE_CHECKING:
+    from fastml._core.schema import Schema
     from fastml._core.table import Table
 
 
@@ -18,17 +19,13 @@ class Indicators:
     A gap is a level of its own, the last, if the training rows had one. Anything that had no weight
     in training is unknown, and becomes the weighted average of the training rows.
 
-    `sources[k]` is the table's column behind output column k.
+    `totals` has, by column, the weight of each level and then that of the gaps; `shares` has the
+    same as shares. `sources[k]` is the table's column behind output column k.
     """
 
-    def __init__(self, table: "Table", weights: Array | None, drop_first: bool) -> None:
-        self.schema, self.drop_first = table.schema, drop_first
-        # By column: each level's share of the weight, then that of the gaps.
-        self.shares: dict[int, Array] = {}
-        for index, column in table.schema.special.items():
-            if column.is_categorical:
-                totals = table.level_weights(index, weights)
-                self.shares[index] = totals / totals.sum()
+    def __init__(self, schema: "Schema", totals: dict[int, Array], drop_first: bool) -> None:
+        self.schema, self.drop_first = schema, drop_first
+        self.shares: dict[int, Array] = {j: part / part.sum() for j, part in totals.items()}
         self.sources = self._find_sources()
 
     @property

@@ -124,7 +124,9 @@ class Table:
 
     def indicators(self, weights: Array | None = None, *, drop_first: bool = False) -> Indicators:
         """Learn from these rows how to turn categories into indicator columns."""
-        return Indicators(self, weights, drop_first)
+        categorical = [j for j, column in self.schema.special.items() if column.is_categorical]
+        totals = {index: self.level_weights(index, weights) for index in categorical}
+        return Indicators(self.schema, totals, drop_first)
 
 
 class TableSource(Source):

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fastml._core.batches import Widening
 from fastml._core.design import Design
 from fastml._core.estimator import Traits
 from fastml._core.generative import PRIORS, Generative, Statistics, log
@@ -55,6 +56,15 @@ class Discriminant(Generative[Statistics]):
 
     def _design(self, table: Table) -> Design:
         return Design(table, self.indicators_, self.n_jobs)
+
+    def _widen_moments(self, moments: Moments, batch: Table, weights: Floats | None) -> Moments:
+        widening = Widening(self.indicators_, moments.weight.sum(), batch, weights)
+        self.indicators_, restate = widening.indicators, widening.restate
+        return moments._replace(
+            origin=restate(moments.origin, np.sign(moments.weight)),
+            offset=restate(moments.offset),
+            products=restate(restate(moments.products).swapaxes(-1, -2)),
+        )
 
     def _check_mergeable(self) -> None:
         if self.shrinkage == "auto":

@@ -30,6 +30,11 @@ def shrunk(covariance: Floats, intensity: float, target: float | None = None) ->
     return pulled
 
 
+def is_singular(covariance: Floats, overall: Floats, tol: float) -> bool:
+    """Say whether the earlier columns leave less than `tol` of some varying column's deviation."""
+    return bool(overall.any()) and _factor(covariance, overall, tol)[1]
+
+
 def whitener(covariance: Floats, overall: Floats, tol: float) -> tuple[Floats, float]:
     """Return the upper triangle W for which W W' is the inverse, and half the log-determinant."""
     from scipy.linalg.lapack import dtrtri
@@ -87,20 +92,26 @@ def ledoit_wolf(
 
 
 def _cholesky(covariance: Floats, overall: Floats, tol: float) -> Floats:
-    """Return the lower factor. A singular covariance gets a floor, and a constant column 1."""
+    """Return the lower factor. A singular covariance gets a floor."""
+    lower, singular = _factor(covariance, overall, tol)
+    if not singular:
+        return lower
+    # A rare class may vary far more than the whole, and its rounding with it.
+    rounding = _least_share(0, len(overall)) * covariance.diagonal()
+    floor = np.maximum(_least_share(tol, len(overall)) * overall, rounding)
+    return _factor(covariance + np.diag(floor), overall, tol)[0]
+
+
+def _factor(covariance: Floats, overall: Floats, tol: float) -> tuple[Floats, bool]:
+    """Return the lower factor, with 1 for a constant column, and whether it is singular."""
     from scipy.linalg.lapack import dpotrf
 
-    least, variances = _least_share(tol, len(overall)), covariance.diagonal()
-    # A rare class may vary far more than the whole, and its rounding with it.
-    floor = np.maximum(least * overall, _least_share(0, len(overall)) * variances)
-    for added in (0, floor):
-        matrix = covariance.copy()
-        np.fill_diagonal(matrix, np.where(overall > 0, variances + added, 1))
-        with single_threaded_blas():
-            lower, failed = dpotrf(matrix.T, lower=True, overwrite_a=True)
-        if not failed and (lower.diagonal() ** 2 >= least * variances)[overall > 0].all():
-            break
-    return np.asarray(lower)
+    matrix, variances = covariance.copy(), covariance.diagonal()
+    np.fill_diagonal(matrix, np.where(overall > 0, variances, 1))
+    with single_threaded_blas():
+        lower, failed = dpotrf(matrix.T, lower=True, overwrite_a=True)
+    is_lost = lower.diagonal() ** 2 < _least_share(tol, len(overall)) * variances
+    return np.asarray(lower), bool(failed or is_lost[overall > 0].any())
 
 
 def _correlation_sizes(

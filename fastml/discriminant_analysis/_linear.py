@@ -10,6 +10,7 @@ from fastml._core.blas import gram, single_threaded_blas
 from fastml._core.memory import require_memory
 from fastml._core.moments import Codes, Moments, centred_rows, class_members, class_moments
 from fastml._core.parameters import Choice, Integer
+from fastml._core.schema import Schema
 from fastml._core.table import Table
 from fastml._core.transformer import Transformer
 from fastml._core.values import Floats
@@ -151,6 +152,9 @@ class LinearDiscriminantAnalysis(Discriminant[Scatter], Transformer):
         rows = np.concatenate(class_members(design.n_rows, codes, n_classes, weights))
         roots = centred_rows(design, rows, codes, weights, means)
         return Scatter(means, roots, np.einsum("k,kj", intensities, means.products))
+
+    def _widen(self, earlier: Schema, batch: Table, weights: Floats | None) -> Scatter:
+        return Scatter(self._widen_moments(self._statistics.pooled, batch, weights))
 
     def _solve(self) -> None:
         means, log_priors = self._describe_classes(self._statistics.moments)

@@ -11,11 +11,13 @@ from fastml._core.blocks import map_blocks
 from fastml._core.generative import padded
 from fastml._core.moments import Codes, Moments, class_moments
 from fastml._core.parameters import Choice, Real
+from fastml._core.schema import Schema
 from fastml._core.table import Table
 from fastml._core.values import Floats
 from fastml._kernels.likelihoods import add_joint_normals
 from fastml.discriminant_analysis._base import PARAMETERS, Discriminant
 from fastml.discriminant_analysis._covariance import (
+    is_singular,
     ledoit_wolf,
     overall_variances,
     shrunk,
@@ -24,10 +26,15 @@ from fastml.discriminant_analysis._covariance import (
 
 # This many multiplications take about as long as reading a cell.
 _PRODUCTS_A_CELL = 32
+# The variance of rounding to a whole number, as if an indicator were a rounded measurement.
+_ROUNDING_VARIANCE = 1 / 12
 
 
 class QuadraticDiscriminantAnalysis(Discriminant[Moments]):
     __doc__ = f"""Normal classes, each with a covariance of its own.
+
+    If some class's covariance is singular, the indicators of categories get a variance of 1/12 as
+    noise in every class, so that no rare level outweighs the other columns.
 
     Parameters
     ----------
@@ -109,12 +116,20 @@ class QuadraticDiscriminantAnalysis(Discriminant[Moments]):
                 np.fill_diagonal(products, squares)
         return moments
 
+    def _widen(self, earlier: Schema, batch: Table, weights: Floats | None) -> Moments:
+        return self._widen_moments(self._statistics, batch, weights)
+
     def _solve(self) -> None:
         moments = self._statistics
         means, self._offsets = self._describe_classes(moments)
         overall = overall_variances(moments.weight, means, moments.squares.sum(axis=0))
         self._intensities = self._fixed_shrinkage, float(self.reg_param)
         n_classes, p = means.shape
+        # A level that one class lacks would otherwise outweigh all of the other columns.
+        self._blur = 0.0
+        covariances = map(self._covariance, np.flatnonzero(moments.weight).tolist())
+        if self.indicators_.shares and any(is_singular(c, overall, self.tol) for c in covariances):
+            self._blur = _ROUNDING_VARIANCE
         self._means, self._whiteners = means, np.empty((n_classes, p, p))
         for k in range(n_classes):
             self._whiteners[k], log_size = whitener(self._covariance(k), overall, self.tol)
@@ -124,7 +139,13 @@ class QuadraticDiscriminantAnalysis(Discriminant[Moments]):
     def _covariance(self, k: int) -> Floats:
         (shrinkage, pull), moments = self._intensities, self._statistics
         covariance = shrunk(moments.products[k] / (moments.weight[k] or 1), shrinkage)
-        return shrunk(covariance, pull, target=1)
+        covariance, sources = shrunk(covariance, pull, target=1), self.indicators_.sources
+        for index in self.indicators_.shares if self._blur else ():
+            start, stop = np.searchsorted(sources, [index, index + 1])
+            # Noise that sums to 0 over the levels, so it does not matter which of them is dropped.
+            noise = np.eye(stop - start) - 1 / (stop - start + 1)
+            covariance[start:stop, start:stop] += self._blur * noise
+        return covariance
 
     @cached_property
     def _kernel_arrays(self) -> tuple[Floats, Floats]:

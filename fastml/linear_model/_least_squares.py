@@ -6,15 +6,18 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastml._core.batches import Widening, read_batch
 from fastml._core.estimator import fitting
 from fastml._core.parameters import N_JOBS, Boolean, Real
+from fastml._core.table import Table
 from fastml._core.values import Floats, object_array
+from fastml._core.weights import read_weights
 from fastml.linear_model._base import check_factor, fit_problem, has_lone_level
 from fastml.linear_model._factor import Factor, factorize
 from fastml.linear_model._inference import FittedRows
-from fastml.linear_model._solvers import Problem, Solution, solve_factor
+from fastml.linear_model._solvers import Solution, solve_factor
 from fastml.linear_model._tested import TestedRegressor
-from fastml.linear_model._triangles import lapack
+from fastml.linear_model._triangles import lapack, stacked
 
 # Nearer to 1 than this, dividing by one minus the leverage loses too many digits.
 _HIGHEST_LEVERAGE = 1 - 1e-6
@@ -86,18 +89,19 @@ class LinearRegression(TestedRegressor):
 
     @fitting
     def partial_fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Add rows to those fitted so far. The first call must show every category."""
-        previous = self._previous
-        if previous is None:
+        """Add rows to those fitted so far. They may bring new categories."""
+        if (previous := self._previous) is None:
             problem = self._learn_problem(X, y, sample_weight)
         else:
-            self._continue_from(previous)
-            problem = self._read_problem(X, y, sample_weight)
-            self._require_known_levels(problem)
+            batch = read_batch(previous.schema_, X, self.n_jobs)
+            earlier = self._continue_from(
+                previous, batch, read_weights(sample_weight, batch.n_rows)
+            )
+            problem = self._read_problem(batch, y, sample_weight)
         factor = factorize(problem.with_targets(), problem.weights)
         rows = FittedRows.of(problem.design.n_rows, problem.weights)
-        if previous is not None and previous.factor_ is not None:
-            factor, rows = previous.factor_.merge(factor), previous.rows_.merge(rows)
+        if previous is not None:
+            factor, rows = earlier.merge(factor), previous.rows_.merge(rows)
         return self._fit_factor(factor, rows)
 
     @cached_property
@@ -144,7 +148,8 @@ class LinearRegression(TestedRegressor):
         elif len(solution.kept) < len(solution.coef):
             self.aliased_ = np.delete(self.indicators_.names, solution.kept)
 
-    def _continue_from(self, previous: Self) -> None:
+    def _continue_from(self, previous: Self, batch: Table, weights: Floats | None) -> Factor:
+        """Take in a batch's levels, and return the earlier rows' factor with room for them."""
         if previous.factor_ is None:
             raise ValueError(
                 "partial_fit cannot add rows to a fit that was wide or iterated, which keeps no "
@@ -153,17 +158,14 @@ class LinearRegression(TestedRegressor):
         if previous.rows_.weighting == "precision" or previous._centred != self.fit_intercept:
             raise ValueError("partial_fit cannot change fit_intercept, or what the weights mean.")
         vars(self).update({name: getattr(previous, name) for name in previous._learned})
-
-    def _require_known_levels(self, problem: Problem) -> None:
-        table = problem.design.table
-        for index, shares in self.indicators_.shares.items():
-            if table.level_weights(index, problem.weights)[shares == 0].any() or (
-                index in table.unseen
-            ):
-                raise ValueError(
-                    f"Column {self.schema_.columns[index].name!r} has a category that the first "
-                    "call to partial_fit did not. The first rows must show every category."
-                )
+        weight, origin, offset, root = previous.factor_
+        widening = Widening(previous.indicators_, weight, batch, weights)
+        self._adopt_schema(batch.schema)
+        self.indicators_, restate = widening.indicators, widening.restate
+        if widening.adds_terms:
+            root = restate(root)
+            root = stacked(np.zeros((root.shape[1], root.shape[1])), root)
+        return Factor(weight, restate(origin, 1), restate(offset), root)
 
     def _predict_left_out(
         self, X: Any, y: Any, sample_weight: Any, values: None, method: str

@@ -226,8 +226,8 @@ def robust_covariance(
 def _inflate(sandwich: Sandwich, p: Floats, spread: Floats, residuals: Floats) -> Floats:
     """Undo each row's pull on its residuals, given the covariance `spread` of its margins.
 
-    A softmax has a matrix of leverages, L L' spread, where L L' = diag(p) - p p'. They come from the
-    symmetric L' spread L, whose axes stay apart even for a row that is classified perfectly.
+    A softmax has a matrix of leverages, L L' spread, where L L' = diag(p) - p p'. They come from
+    the symmetric L' spread L, whose axes stay apart even for a row that is classified perfectly.
     """
     if p.shape[1] == 1:
         return residuals * sandwich.inflation(p * (1 - p) * spread[:, 0])

@@ -7,12 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastml._core.batches import moved_levels
 from fastml._core.design import PlainColumns
 from fastml._core.errors import warn
 from fastml._core.estimator import Traits
 from fastml._core.generative import PRIORS, are_amounts, log
 from fastml._core.moments import Codes, Moments
 from fastml._core.parameters import Choice, Integer, Real, Satisfies
+from fastml._core.schema import Schema
 from fastml._core.spread import column_spread
 from fastml._core.table import Table
 from fastml._core.values import Array, Floats, quote
@@ -95,6 +97,15 @@ class _Columnwise(Naive[ColumnStatistics]):
 
     def _count_levels(self, table: Table, weights: Floats | None) -> Array:
         return self.schema_.n_levels[self._categorical]
+
+    def _widen(self, earlier: Schema, batch: Table, weights: Floats | None) -> ColumnStatistics:
+        if (levels := self._statistics.levels) is None or earlier is batch.schema:
+            return self._statistics
+        places = [
+            moved_levels(earlier, batch.schema, j) if self._is_categorical[j] else np.arange(n)
+            for j, n in zip(self._categorical.tolist(), np.diff(levels.firsts), strict=True)
+        ]
+        return self._statistics._replace(levels=levels.moved(places))
 
     def _solve_levels(self, alpha: Floats) -> None:
         if levels := self._statistics.levels:

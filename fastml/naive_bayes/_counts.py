@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastml._core.batches import Widening
 from fastml._core.blocks import BLOCK_CELLS, map_blocks
 from fastml._core.design import CELLS_A_RESULT, Design
 from fastml._core.estimator import Traits
@@ -14,6 +15,7 @@ from fastml._core.indicators import Indicators
 from fastml._core.memory import require_memory
 from fastml._core.moments import Codes
 from fastml._core.parameters import Boolean, Choice, Real, Satisfies
+from fastml._core.schema import Schema
 from fastml._core.table import Table
 from fastml._core.values import Floats
 from fastml._kernels.likelihoods import add_packed_sums, add_stored_sums
@@ -76,6 +78,12 @@ class _Counting(Smoothed[TermCounts]):
                 table.require_finite(allow_missing=False)
                 raise ValueError("The counts in X sum to more than float64 holds. Scale them down.")
         return TermCounts(class_totals(codes, shape[0], weights), counts)
+
+    def _widen(self, earlier: Schema, batch: Table, weights: Floats | None) -> TermCounts:
+        class_counts, term_counts = self._statistics
+        widening = Widening(self.indicators_, class_counts.sum(), batch, weights)
+        self.indicators_ = widening.indicators
+        return TermCounts(class_counts, widening.restate(term_counts))
 
     def _refuse_negative(self, table: Table) -> None:
         if table.is_sparse:

@@ -28,6 +28,13 @@ class LevelCounts(NamedTuple):
             counts[np.arange(len(moves)) + moves] += part.counts
         return LevelCounts(firsts, counts)
 
+    def moved(self, places: list[Array]) -> "LevelCounts":
+        """Return the counts with each column's levels under these new codes."""
+        firsts = _firsts(np.array([codes.max(initial=-1) + 1 for codes in places]))
+        counts = np.zeros((firsts[-1], self.counts.shape[1]))
+        counts[np.concatenate(list(map(np.add, places, firsts)))] = self.counts
+        return LevelCounts(firsts, counts)
+
     def log_probabilities(self, alpha: Floats, keeps_empty: Array) -> Floats:
         """Smooth the counts. A level without rows scores 0, unless its column `keeps_empty`."""
         columns = np.repeat(np.arange(len(keeps_empty)), np.diff(self.firsts))

@@ -157,15 +157,6 @@ def test_batches_give_the_fit_of_all_rows_so_far(fit_intercept):
     assert_allclose(model.summary().p_value, whole.summary().p_value, rtol=1e-8)
 
 
-def test_a_later_batch_may_lack_categories_but_not_add_one():
-    frame = pd.DataFrame({"colour": ["a", "b", "c"] * 4 + ["b"] * 3})
-    y = np.arange(15.0) ** 2
-    model = LinearRegression().partial_fit(frame[:12], y[:12]).partial_fit(frame[12:], y[12:])
-    assert_allclose(model.coef_, LinearRegression().fit(frame, y).coef_)
-    with pytest.raises(ValueError, match="'colour' has a category"):
-        model.partial_fit(pd.DataFrame({"colour": ["a", None]}), [1, 2])
-
-
 def test_an_intercept_alone_is_the_mean():
     table = LinearRegression().fit(pd.DataFrame({"same": ["a"] * 4}), [1, 2, 3, 6]).summary()
     assert table.terms == ["Intercept"]
