@@ -8,14 +8,15 @@ import numpy as np
 from fastml._core.column import in_order, integer_codes
 from fastml._core.indicators import Indicators
 from fastml._core.reshape import columns_of, with_unseen_as_levels
-from fastml._core.schema import Schema
+from fastml._core.schema import Schema, unseen_reported
 from fastml._core.table import Table
 from fastml._core.values import Array, Floats, object_array
 
 
 def read_batch(earlier: Schema, X: Any, n_jobs: int | None) -> Table:
     """Read X by the earlier schema, widened by X's new levels. Those of an order come last."""
-    table = earlier.with_empty_as_numbers().read(X, n_jobs, warn_unseen=False)
+    with unseen_reported():
+        table = earlier.with_empty_as_numbers().read(X, n_jobs)
     if not (unseen := table.unseen):
         return table
     table = with_unseen_as_levels(table)

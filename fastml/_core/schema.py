@@ -128,7 +128,7 @@ class Schema:
             if column.doubt and index not in declared:
                 raise ValueError(column.doubt)
 
-    def read(self, X: Any, n_jobs: int | None = None, *, warn_unseen: bool = True) -> Table:
+    def read(self, X: Any, n_jobs: int | None = None) -> Table:
         """Encode X as in fit, matching columns by name and categories by value."""
         if (
             type(X) is np.ndarray
@@ -149,7 +149,7 @@ class Schema:
         for shortcut in shortcuts:
             if (data := shortcut(source, places)) is not None:
                 return Table(self, data, source.n_rows)
-        return self._read_columns(source, places or range(self.n_columns), n_jobs, warn_unseen)
+        return self._read_columns(source, places or range(self.n_columns), n_jobs)
 
     def locate(self, source: Source) -> list[int] | None:
         """Return each column's place in the source, or None if all are where they were."""
@@ -195,15 +195,13 @@ class Schema:
         except (KeyError, TypeError, ValueError, OverflowError):
             return None
 
-    def _read_columns(
-        self, source: Source, places: Sequence[int], n_jobs: int | None, warn_unseen: bool
-    ) -> Table:
+    def _read_columns(self, source: Source, places: Sequence[int], n_jobs: int | None) -> Table:
         def read(index: int) -> tuple[Array, Coded | None]:
             return self.columns[index].read(source.column(places[index]))
 
         results = _map_columns(read, self.n_columns, source.n_rows, n_jobs)
         unseen = {index: found for index, (_, found) in enumerate(results) if found is not None}
-        if unseen and warn_unseen and not _are_unseen_reported.get():
+        if unseen and not _are_unseen_reported.get():
             self._warn_of(unseen)
         data = [values for values, _ in results]
         return Table(self, data, source.n_rows, unseen)

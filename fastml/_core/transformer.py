@@ -14,6 +14,7 @@ from fastml._core.estimator import Estimator, fitting
 from fastml._core.output import in_sparse_style, is_sparse, to_array, to_frame
 from fastml._core.parameters import Choice
 from fastml._core.reshape import as_table, new_table, with_unseen_as_levels
+from fastml._core.schema import unseen_reported
 from fastml._core.table import Table
 from fastml._core.values import Array, object_array, quote
 from fastml._core.weights import Weights, read_weights
@@ -153,7 +154,8 @@ class TableTransformer(Transformer):
     def _read_table(self, X: Any) -> Table:
         self._check_fitted()
         self._refuse_sparse(X)
-        return with_unseen_as_levels(self.schema_.read(X, warn_unseen=False))
+        with unseen_reported():
+            return with_unseen_as_levels(self.schema_.read(X))
 
     def _refuse_sparse(self, X: Any) -> None:
         if not self._traits.sparse and is_sparse(X.data if isinstance(X, Table) else X):

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastml._core.schema import Schema
+from fastml._core.schema import Schema, unseen_reported
 from fastml._core.table import Table
 from fastml._core.targets import encode_labels, positions
 from fastml._core.values import Array
@@ -47,10 +47,9 @@ def part_reader(schema: Schema, read_targets: TargetReader) -> Callable[[Raw], P
         weights = weights_of(raw)
         if weights is not None and not weights.any():
             return None
-        table = schema.read(raw.X, warn_unseen=False)
-        table = Table(
-            schema, table.data, table.n_rows
-        )  # Only rows of no weight have unseen levels.
+        with unseen_reported():  # Only rows of no weight have unseen levels.
+            table = schema.read(raw.X)
+        table.unseen = {}
         return Part(raw.number, table, read_targets(raw.y, table.n_rows, weights), weights)
 
     return read

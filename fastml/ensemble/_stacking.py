@@ -15,7 +15,7 @@ from fastml._core.output import side_by_side, to_array, to_frame
 from fastml._core.parameters import Boolean, Choice, Satisfies
 from fastml._core.reshape import join_columns, with_unseen_as_levels
 from fastml._core.rows import Rows
-from fastml._core.schema import Schema
+from fastml._core.schema import Schema, unseen_reported
 from fastml._core.table import Table, read_table
 from fastml._core.values import Array, Floats
 from fastml.ensemble._committee import Committee, Members
@@ -142,7 +142,8 @@ class Stacking(Committee):
         joined = np.concatenate(outputs, axis=1, dtype=np.float64)
         if self._passed is None:
             return joined
-        table = with_unseen_as_levels(self._passed.read(X, self.n_jobs, warn_unseen=False))
+        with unseen_reported():
+            table = with_unseen_as_levels(self._passed.read(X, self.n_jobs))
         if table.is_sparse:
             return side_by_side([joined, table.data], sparse_result=True)
         own = Table(Schema(joined.shape[1], None, {}), joined, len(joined))

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from fastml._core.memory import require_memory
 from fastml._core.output import is_sparse
 from fastml._core.parameters import N_JOBS
+from fastml._core.schema import unseen_reported
 from fastml._core.table import Table, read_table
 from fastml._core.threads import Job
 from fastml._kernels.distances import fill_dense, fill_sparse, index_columns
@@ -73,7 +74,8 @@ def pairwise_distances(
         return np.array(read_distances(tables[0], n_points))
     schema = tables[0].schema
     if Y is not None:
-        tables.append(schema.read(Y, n_jobs, warn_unseen=False))
+        with unseen_reported():
+            tables.append(schema.read(Y, n_jobs))
     for table in tables:
         table.require_finite(allow_missing=metric == "gower")
     shape = tables[0].n_rows, tables[-1].n_rows

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastml._core.parameters import N_JOBS, Choice, Integer
+from fastml._core.schema import unseen_reported
 from fastml._core.table import Table, read_table
 from fastml._core.values import Array
 from fastml.metrics._space import Space, as_dense, coded_matrix, refuse_categories
@@ -115,7 +116,8 @@ class KDTree:
         return (rows, as_lists(found.distances, found.sizes)) if return_distance else rows
 
     def _queries(self, X: Any) -> Any:
-        table = self._schema.read(X, self.n_jobs, warn_unseen=False)
+        with unseen_reported():
+            table = self._schema.read(X, self.n_jobs)
         return self._index.space.coordinates(self._numbers(table))
 
     @staticmethod

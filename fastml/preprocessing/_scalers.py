@@ -12,7 +12,7 @@ from fastml._core.output import in_sparse_style, to_array
 from fastml._core.parameters import Boolean, Satisfies
 from fastml._core.rescale import rescale
 from fastml._core.reshape import new_table, with_booleans_as_numbers, with_unseen_as_levels
-from fastml._core.schema import Schema
+from fastml._core.schema import Schema, unseen_reported
 from fastml._core.spread import Spread, column_spread
 from fastml._core.table import Table
 from fastml._core.transformer import TableTransformer
@@ -34,7 +34,8 @@ class Scaler(TableTransformer):
         self._check_fitted()
         schema = self.schema_
         scaled = Schema(schema.n_columns, schema.labels, _categories(schema))
-        table = with_unseen_as_levels(scaled.read(X, warn_unseen=False))
+        with unseen_reported():
+            table = with_unseen_as_levels(scaled.read(X))
         matrix, special = self._follow(self._backward(), table, self._output_dtype(X))
         if table.is_sparse:
             return in_sparse_style(matrix, X)

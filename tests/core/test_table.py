@@ -12,7 +12,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from fastml._core.schema import Schema
+from fastml._core.schema import Schema, unseen_reported
 from fastml._core.table import read_table
 from fastml._core.values import KERNEL_DTYPES
 
@@ -284,7 +284,8 @@ def test_indicators_have_a_level_for_gaps_and_average_the_unknown():
         "size",
     ]
     assert indicators.sources.tolist() == [0, 0, 0, 0, 1]
-    new = table.schema.read([["red", 7], [None, 8], ["pink", 9]], warn_unseen=False)
+    with unseen_reported():
+        new = table.schema.read([["red", 7], [None, 8], ["pink", 9]])
     expected = np.array([[0, 0, 1, 0, 7], [0, 0, 0, 1, 8], [0.2, 0.2, 0.4, 0.2, 9]])
     assert_allclose(indicators.matrix(new), expected)
     assert_allclose(table.indicators(drop_first=True).matrix(new), expected[:, 1:])
@@ -293,10 +294,9 @@ def test_indicators_have_a_level_for_gaps_and_average_the_unknown():
 def test_indicators_count_weights_as_repeated_rows():
     table, weights = read_table(FRAME), np.array([2, 0, 0, 1, 1])
     repeated = table.take(np.repeat(np.arange(5), weights))
-    assert_allclose(
-        table.indicators(weights).matrix(table),
-        repeated.indicators().matrix(repeated.schema.read(table, warn_unseen=False)),
-    )
+    with unseen_reported():
+        same = repeated.schema.read(table)
+    assert_allclose(table.indicators(weights).matrix(table), repeated.indicators().matrix(same))
 
 
 def test_a_numeric_table_needs_no_indicators():

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from fastml._core.design import Design
 from fastml._core.moments import class_moments, moments
+from fastml._core.schema import unseen_reported
 from fastml._core.table import read_table
 
 KINDS = ["rows", "columns", "float32", "int16", "reversed", "csr", "csr32", "frame", "many levels"]
@@ -104,7 +105,8 @@ def test_unknown_categories_are_the_average_of_the_levels(kind, drop_first):
     frame = sample(kind, 300, 2)
     indicators = read_table(frame).indicators(drop_first=drop_first)
     frame["many"] = [None, 999, 1] * 100
-    table = indicators.schema.read(frame, warn_unseen=False)
+    with unseen_reported():
+        table = indicators.schema.read(frame)
     design, matrix = Design(table, indicators), indicators.matrix(table)
     coef = np.random.default_rng(0).normal(size=(matrix.shape[1], 2))
     assert_array_equal(design.rows(slice(None)), matrix)
