@@ -24,10 +24,10 @@ test-sanitized:
 	    ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:log_path=$(CURDIR)/.venv-sanitized/report \
 	    UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1:log_path=$(CURDIR)/.venv-sanitized/report"
 
-# Pins each run-time dependency to its lower bound.
+# Pins each package that has a lower bound to it: dependencies, extras, build tools and test tools.
 test-oldest:
 	mkdir -p build
-	sed -n '/^dependencies/,/^]/s/ *"\(.*\)>=\(.*\)",/\1==\2/p' pyproject.toml > build/oldest.txt
+	grep -o '"[A-Za-z][^"]*>=[0-9.]*' pyproject.toml | sed 's/"//; s/\[.*]//; s/>=/==/' > build/oldest.txt
 	PIP_CONSTRAINT=build/oldest.txt $(MAKE) test VENV=.venv-oldest OPTIONS=cpu_levels=baseline
 
 # import-linter reads the source folder, which the editable install would hide from it.

@@ -14,6 +14,7 @@ from pathlib import Path
 from time import perf_counter
 from typing import NamedTuple, TypeVar
 
+from benchmarks.workload import Trial
 from benchmarks.workloads import WORKLOADS
 
 _Result = TypeVar("_Result")
@@ -62,8 +63,11 @@ def least_seconds(run: Callable[[], object], budget: float) -> float:
 
 
 def footprint(workload: str, contender: str) -> Footprint:
+    return footprint_of(WORKLOADS[workload].contenders[contender]())
+
+
+def footprint_of(trial: Trial) -> Footprint:
     """Measure the second call, since the first pays for imports. Needs Linux and glibc."""
-    trial = WORKLOADS[workload].contenders[contender]()
     trial.score(trial.run())
     gc.collect()
     # Memory that is free but still resident would hide new allocations.

@@ -1,6 +1,6 @@
 """The asv suite: our time, peak memory and score on each main and extra workload."""
 
-from benchmarks.measure import footprint
+from benchmarks.measure import footprint_of
 from benchmarks.workload import OURS
 from benchmarks.workloads import GROUPS, WORKLOADS
 
@@ -21,7 +21,7 @@ class Workloads:
 
     # asv's own peakmem would mostly measure the making of the table.
     def track_peak_memory(self, workload: str) -> int:
-        return footprint(workload, OURS).peak
+        return footprint_of(self.trial).peak
 
     def track_score(self, workload: str) -> float:
         return self.trial.score(self.trial.run())
