@@ -18,7 +18,7 @@ from fastml._core.budget import thread_budget
 from fastml._core.pool import Crew
 from fastml._core.progress import Progress
 
-__all__ = ["Cancelled", "Job", "is_nested", "nested", "thread_budget"]
+__all__ = ["Cancelled", "Job", "is_nested", "nested", "raise_if_cancelled", "thread_budget"]
 
 # The least work that repays waking a thread.
 SECONDS_PER_THREAD = 1e-4
@@ -193,6 +193,12 @@ class Job:
 def is_nested() -> bool:
     """Say whether this code runs in a task of some job, which has shared out the threads."""
     return _enclosing.get()[0] is not None
+
+
+def raise_if_cancelled() -> None:
+    """End the task that this code runs in, if there is one and its job has stopped."""
+    if (job := _enclosing.get()[0]) is not None:
+        job.raise_if_stopped()
 
 
 @contextmanager

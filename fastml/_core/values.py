@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastml._core.dates import days_of_array, days_of_object
+from fastml._core.threads import raise_if_cancelled
 from fastml._kernels.factorize import factorize_objects, factorize_rows
 
 Array = NDArray[Any]
@@ -62,7 +63,7 @@ def factorize(column: Values) -> Coded:
         return column
     values, gaps = column.values, column.gaps
     if values.dtype.kind in "OT":
-        codes, firsts = factorize_objects(np.require(values, object, "A"))
+        codes, firsts = factorize_objects(np.require(values, object, "A"), raise_if_cancelled)
     else:
         word = np.dtype(f"u{math.gcd(values.itemsize, 8)}")
         codes, firsts = factorize_rows(np.require(values[:, None].view(word), requirements="A"))

@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -6,4 +7,6 @@ from numpy.typing import NDArray
 def factorize_rows(
     items: NDArray[np.unsignedinteger[Any]],
 ) -> tuple[NDArray[np.int32], NDArray[np.intp]]: ...
-def factorize_objects(items: NDArray[np.object_]) -> tuple[NDArray[np.int32], NDArray[np.intp]]: ...
+def factorize_objects(
+    items: NDArray[np.object_], poll: Callable[[], object]
+) -> tuple[NDArray[np.int32], NDArray[np.intp]]: ...

@@ -25,6 +25,7 @@ cdef enum:
     FIRST_SLOT_BITS = 10
     SLOTS_PER_ITEM = 4  # more slots cost cache; fewer, mispredicted probes
     RECENT_SLOTS = 8191  # objects remembered by address; a prime, as addresses are evenly spaced
+    ROWS_BETWEEN_POLLS = 1024
 
 
 def factorize_rows(const word[:, :] items):
@@ -52,8 +53,11 @@ def factorize_rows(const word[:, :] items):
     return codes, as_array(firsts)
 
 
-def factorize_objects(items):
-    """Factorise a 1-D object array, whose items are equal when a dict takes them for one key."""
+def factorize_objects(items, poll):
+    """Factorise a 1-D object array, whose items are equal when a dict takes them for one key.
+
+    This holds the GIL, so it calls `poll` now and then, which lets Ctrl-C in and may raise.
+    """
     codes = np.empty(len(items), np.int32)
     cdef int32_t[::1] out = codes
     cdef dict seen = {}
@@ -72,6 +76,8 @@ def factorize_objects(items):
             address = (<PyObject**>(<char*>view.buf + row * view.strides[0]))[0]
             slot = <size_t>address % RECENT_SLOTS
             if recent[slot] != address:
+                if row % ROWS_BETWEEN_POLLS == 0:
+                    poll()
                 recent[slot] = address
                 recent_codes[slot] = seen.setdefault(<object>address, next_code)
                 if <size_t>recent_codes[slot] == firsts.size():

@@ -12,6 +12,6 @@ def test_items_are_numbered_in_order_of_first_appearance(dtype, shape):
     items = (np.random.default_rng(0).integers(32, size=shape, dtype=dtype) << high_bits)[::-1]
     _, firsts, inverse = np.unique(items, axis=0, return_index=True, return_inverse=True)
     objects = np.fromiter(map(tuple, items[::-1]), object)[::-1]
-    for codes, found in factorize_rows(items), factorize_objects(objects):
+    for codes, found in factorize_rows(items), factorize_objects(objects, lambda: None):
         assert_array_equal(found, np.sort(firsts))
         assert_array_equal(found[codes], firsts[inverse.ravel()])
