@@ -1,15 +1,13 @@
 """An estimator shares its process: with threads, with forks, and with Ctrl-C."""
 
-import signal
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import numpy as np
 import pytest
 
 from fastml._core.threads import Job
+from tests.ctrl_c import ends_by_ctrl_c
 
 from .support import (
     HANG_SECONDS,
@@ -100,48 +98,14 @@ def noise():
     return rng.random((1_000_000, 20), dtype=np.float32), rng.integers(0, 3, 1_000_000)
 
 
-@contextmanager
-def ctrl_c_at(processor_time):
-    ended = threading.Event()
-
-    def press():
-        while not ended.wait(0.005):
-            if time.process_time() >= processor_time:
-                signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-                return
-
-    # A process started in the background inherits an ignored SIGINT.
-    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
-    user = threading.Thread(target=press)
-    user.start()
-    try:
-        yield
-    finally:
-        ended.set()
-        user.join()
-        signal.signal(signal.SIGINT, inherited)
-
-
 @every_estimator
 @pytest.mark.parametrize(("n_threads", "seconds"), [(1, 0.3), (2, 1.5)])
-def test_ctrl_c_ends_a_fit_and_changes_nothing(cls, noise, n_threads, seconds, monkeypatch):
-    monkeypatch.setenv("FASTML_NUM_THREADS", str(n_threads))
+def test_ctrl_c_ends_a_fit_and_changes_nothing(cls, noise, n_threads, seconds):
     X, y, _ = numeric_problem(cls)
     model = make(cls).fit(X, y)
     before = fingerprint(model)
     if reads_counts(cls):
         noise = noise[0].round(), noise[1]
-    # The clock is processor time, which a busy machine does not stretch.
-    pressed = time.process_time() + seconds
-    try:
-        with ctrl_c_at(pressed):
-            model.fit(*noise)
-    except KeyboardInterrupt:
-        raised = time.process_time()
-    else:
-        assert time.process_time() < pressed + 0.5 * n_threads
+    if not ends_by_ctrl_c(lambda: model.fit(*noise), seconds, n_threads):
         pytest.skip("the fit ended before Ctrl-C")
-    assert raised < pressed + 0.5 * n_threads
     assert fingerprint(model) == before
-    time.sleep(0.2)
-    assert time.process_time() < raised + 0.1, "a worker is still running"

@@ -1,15 +1,20 @@
 """Ctrl-C reaches the kernels that a model's default fit does not run for long."""
 
-import time
+from functools import partial
 
 import numpy as np
 import pytest
 
+from fastml.discriminant_analysis import QuadraticDiscriminantAnalysis
+from fastml.ensemble import AdaBoostRegressor
 from fastml.feature_selection import BestSubsetSelector
+from fastml.imbalance import SMOTE
 from fastml.linear_model import LinearRegression, LogisticRegression, RidgeCV
+from fastml.metrics import pairwise_distances
+from fastml.naive_bayes import GaussianNB
+from fastml.preprocessing import OrdinalEncoder
 from fastml.svm import LinearSVC
-
-from .test_guest import ctrl_c_at
+from tests.ctrl_c import ends_by_ctrl_c
 
 
 def alike_columns(n_rows, n_columns):
@@ -32,12 +37,51 @@ LONG_FITS = {
 
 
 @pytest.mark.parametrize("case", LONG_FITS)
-def test_ctrl_c_ends_the_fit_and_its_threads(case, monkeypatch):
-    monkeypatch.setenv("FASTML_NUM_THREADS", "2")
+def test_ctrl_c_ends_the_fit_and_its_threads(case):
     model, *shape = LONG_FITS[case]
     X, y = alike_columns(*shape)
-    pressed = time.process_time() + 0.5
-    with pytest.raises(KeyboardInterrupt), ctrl_c_at(pressed):
-        model.fit(X, y)
-    time.sleep(0.2)
-    assert time.process_time() < pressed + 1
+    assert ends_by_ctrl_c(lambda: model.fit(X, y), after=0.5, n_threads=2)
+
+
+def long_prediction(model, n_classes, n_rows, n_columns):
+    X = np.random.default_rng(0).random((n_rows, n_columns), np.float32)
+    model.fit(X[:2_000], (n_classes * X[:2_000, 0]).astype(int))
+    return partial(model.predict, X)
+
+
+def long_search():
+    X, y = alike_columns(300_000, 30)
+    return partial(SMOTE().fit_resample, X - X[:, :1], y)
+
+
+def long_distances():
+    return partial(pairwise_distances, alike_columns(2_000, 1_000)[0], metric="minkowski", p=3)
+
+
+def long_texts():
+    """Equal texts that are distinct objects must be compared to their ends."""
+    cells = np.array([f"{'a' * 10_000}{number % 2}" for number in range(10_000)], object)
+    return partial(OrdinalEncoder().fit, np.tile(cells, 1_000)[:, None])
+
+
+LONG_CALLS = {
+    "SMOTE": long_search,
+    "distances": long_distances,
+    "text": long_texts,
+    "boosted medians": partial(
+        long_prediction,
+        AdaBoostRegressor(n_estimators=300, learning_rate=0.01),
+        1_000,
+        4 * 10**6,
+        2,
+    ),
+    "normal likelihoods": partial(long_prediction, GaussianNB(), 400, 40_000, 1_000),
+    "quadratic scores": partial(
+        long_prediction, QuadraticDiscriminantAnalysis(reg_param=0.5), 100, 100_000, 200
+    ),
+}
+
+
+@pytest.mark.parametrize("case", LONG_CALLS)
+def test_ctrl_c_ends_the_call_and_its_threads(case):
+    assert ends_by_ctrl_c(LONG_CALLS[case](), after=0.3, n_threads=2)

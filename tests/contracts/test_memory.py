@@ -2,14 +2,19 @@
 
 import ctypes
 import gc
+import pickle
 import re
 import resource
 import sys
+from collections import deque
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
+
+from fastml.ensemble import RandomForestClassifier
+from fastml.svm import SVC
 
 from .support import (
     assert_passes_in_fork,
@@ -17,6 +22,7 @@ from .support import (
     fingerprint,
     for_classes,
     make,
+    mixed_problem,
     numeric_problem,
     outputs,
 )
@@ -31,7 +37,7 @@ pytestmark = [
 ]
 KIB = 1024
 NUMPY_BUFFER = 66 * KIB
-FITS_IN_A_BATCH = 20
+SMALLEST_MALLOC = 32
 
 
 def cap_memory(spare):
@@ -97,29 +103,56 @@ class HeapReport(ctypes.Structure):
 
 def held():
     """Count the C heap's bytes in use, and Python's small objects."""
+    # The cache of methods keeps up to 4,096 names alive. Python 3.13 renamed the call.
+    (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
     gc.collect()
     C_LIBRARY.mallinfo2.restype = HeapReport
     heap = C_LIBRARY.mallinfo2()
     return heap.in_use + heap.mapped, sys.getallocatedblocks()
 
 
-@pytest.fixture
-def quick_collections():
-    gc.freeze()
-    yield
-    gc.unfreeze()
+def grows(work, n_calls):
+    """Make every call, in five batches. Say whether the median batch keeps memory.
+
+    A cache fills once, but a leak keeps at least one allocation at each call.
+    """
+    batch = n_calls // 5
+    gc.freeze()  # This makes collections quick.
+    try:
+        sizes = [held()]
+        for _ in range(5):
+            for _ in range(batch):
+                work()
+            sizes.append(held())
+    finally:
+        gc.unfreeze()
+    n_bytes, n_objects = np.median(np.diff(sizes, axis=0), axis=0) / batch
+    return n_bytes >= SMALLEST_MALLOC / 2 or n_objects >= 1 / 2
+
+
+def test_the_least_leak_is_noticed():
+    kept = deque()
+    assert grows(lambda: kept.append(object()), 100)
+    assert grows(lambda: C_LIBRARY.malloc(1), 1000)
 
 
 @every_class
-@pytest.mark.usefixtures("quick_collections")
 def test_repeated_fits_do_not_grow_the_process(cls):
     X, y, _ = numeric_problem(cls, n_rows=60)
-    # Caches fill and then stop, but a leak adds at least one allocation at every fit.
-    least_leak = FITS_IN_A_BATCH * np.array([32, 1])
-    for _ in range(1000 // FITS_IN_A_BATCH):
-        before = held()
-        for _ in range(FITS_IN_A_BATCH):
-            outputs(make(cls).fit(X.copy(), y.copy()), X)
-        if ((growth := np.subtract(held(), before)) < least_leak / 2).all():
-            return
-    pytest.fail(f"still growing after a thousand fits, by {growth} bytes and objects a batch")
+
+    def work():
+        outputs(make(cls).fit(X.copy(), y.copy()), X)
+
+    # A hundred fits show any leak, but the allocators' caches may take longer than that to fill.
+    assert not grows(work, 100) or not grows(work, 1000)
+
+
+@pytest.mark.parametrize("cls", [RandomForestClassifier, SVC])
+def test_a_thousand_fits_on_new_frames_do_not_grow_the_process(cls):
+    stored = pickle.dumps(mixed_problem(cls, n_rows=60))  # pandas keeps track of its copies.
+
+    def work():
+        frame, y = pickle.loads(stored)
+        make(cls).fit(frame, y).predict(frame)
+
+    assert not grows(work, 1000)

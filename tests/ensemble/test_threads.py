@@ -1,5 +1,4 @@
 import threading
-import time
 
 import numpy as np
 import pytest
@@ -9,7 +8,7 @@ from sklearn.model_selection import cross_val_score
 
 from fastml.ensemble import RandomForestRegressor
 from tests.contracts.support import assert_passes_in_fork, fingerprint
-from tests.contracts.test_guest import ctrl_c_at
+from tests.ctrl_c import ends_by_ctrl_c
 from tests.ensemble.support import both_forests, problem, values
 
 
@@ -52,17 +51,6 @@ def test_parallel_folds_score_as_serial_ones_do(cls):
     assert_array_equal(scores, cross_val_score(forest, X, y))
 
 
-def assert_ctrl_c_ends(call):
-    # The clock is processor time, which a busy machine does not stretch.
-    pressed = time.process_time() + 0.2
-    with pytest.raises(KeyboardInterrupt), ctrl_c_at(pressed):
-        call()
-    raised = time.process_time()
-    assert raised < pressed + 0.5
-    time.sleep(0.1)
-    assert time.process_time() < raised + 0.05, "a worker is still running"
-
-
 @pytest.mark.parametrize(
     "use",
     [
@@ -77,11 +65,11 @@ def test_ctrl_c_ends_a_prediction(use):
     forest = RandomForestRegressor(2, quantiles=True, min_samples_leaf=20, n_jobs=1).fit(X, y)
     forest.estimators_ *= 1000
     expected = forest.predict_quantiles(X[:9], 0.5)
-    assert_ctrl_c_ends(lambda: use(forest, X))
+    assert ends_by_ctrl_c(lambda: use(forest, X), after=0.2, n_threads=1)
     assert_array_equal(forest.predict_quantiles(X[:9], 0.5), expected)
 
 
 def test_ctrl_c_ends_a_long_draw_from_a_small_table():
     forest = RandomForestRegressor(1, max_samples=2**33)
-    assert_ctrl_c_ends(lambda: forest.fit([[0], [1]], [0, 1]))
+    assert ends_by_ctrl_c(lambda: forest.fit([[0], [1]], [0, 1]), after=0.2, n_threads=1)
     assert not hasattr(forest, "estimators_")

@@ -1,7 +1,6 @@
 """What NearestNeighbors finds, under every metric, and what that costs in memory."""
 
 import pickle
-import time
 import tracemalloc
 
 import numpy as np
@@ -14,7 +13,7 @@ from sklearn import neighbors
 
 from fastml.metrics import pairwise_distances
 from fastml.neighbors import NearestNeighbors
-from tests.contracts.test_guest import ctrl_c_at
+from tests.ctrl_c import ends_by_ctrl_c
 from tests.neighbors.oracle import all_distances, draw, nearest
 
 every_algorithm = pytest.mark.parametrize("algorithm", ["auto", "kd_tree", "ball_tree", "brute"])
@@ -153,10 +152,7 @@ def test_results_too_large_for_memory_are_refused_with_their_size():
 def test_ctrl_c_ends_a_search(settings, form):
     points = form(draw("normal", 100_000, 0, 30)[0])
     model = NearestNeighbors(n_jobs=1, **settings).fit(points)
-    pressed = time.process_time() + 0.2
-    with pytest.raises(KeyboardInterrupt), ctrl_c_at(pressed):
-        model.kneighbors(points)
-    assert time.process_time() < pressed + 0.5
+    assert ends_by_ctrl_c(lambda: model.kneighbors(points), after=0.2, n_threads=1)
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,6 @@
 
 import io
 import pickle
-import time
 import tracemalloc
 from functools import partial
 
@@ -18,7 +17,7 @@ from fastml._core.threads import Job
 from fastml.exceptions import ConvergenceWarning
 from fastml.model_selection import KFold, cross_val_predict
 from fastml.svm import SVC, SVR
-from tests.contracts.test_guest import ctrl_c_at
+from tests.ctrl_c import ends_by_ctrl_c
 
 from .oracle import assert_optimal_classifier, kernel_matrix, noisy
 
@@ -121,14 +120,8 @@ def long_fit(**settings):
     [tiny_but_endless, long_prediction, long_fit(kernel="poly"), long_fit(kernel=gaussian)],
     ids=["tiny but endless", "prediction", "polynomial", "callable"],
 )
-def test_ctrl_c_ends_the_call_and_its_threads(prepare, monkeypatch):
-    monkeypatch.setenv("FASTML_NUM_THREADS", "2")
-    call = prepare()
-    pressed = time.process_time() + 0.5
-    with pytest.raises(KeyboardInterrupt), ctrl_c_at(pressed):
-        call()
-    time.sleep(0.2)
-    assert time.process_time() < pressed + 1
+def test_ctrl_c_ends_the_call_and_its_threads(prepare):
+    assert ends_by_ctrl_c(prepare(), after=0.5, n_threads=2)
 
 
 def test_weights_that_take_c_out_of_range_are_refused():
