@@ -53,6 +53,11 @@ def by_column(package: str) -> Any:
     )
 
 
+def united(package: str) -> Any:
+    scalers = standard(package), single("preprocessing:MinMaxScaler")(package)
+    return import_module(f"{package}.pipeline").make_union(*scalers)
+
+
 def transforming(make: Callable[[], Any], load: Callable[[], Any], method: str) -> Trial:
     X, model = load(), make()
     model.fit(X)
@@ -98,6 +103,7 @@ CASES = {
     "polynomial": (polynomial, partial(numbers, n_columns=8)),
     "polynomial-sparse": (polynomial, partial(stored, density=0.025)),
     "column-transformer": (by_column, mixed),
+    "feature-union": (united, numbers),
 }
 
 MAIN = workloads("1m-rows", 1_000_000, "fit_transform", 2)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from fastml._core.frames import open_source
 from fastml._core.reshape import new_table, select_columns
 from fastml._core.schema import MAX_COLUMNS, Schema
+from fastml._core.slicing import selectable, take_columns
 from fastml._core.table import Table
 from fastml.tree._base import is_count
 
@@ -44,8 +45,6 @@ class Subspaces:
         if self._places is None and self.is_whole(columns):
             return self._X
         if not isinstance(self._X, Table):
-            from fastml.compose._selection import selectable, take_columns  # Slow to import.
-
             positions = columns if self._places is None else np.take(self._places, columns)
             return take_columns(selectable(self._X), positions.tolist(), False, False)
         table = select_columns(self._X, columns.tolist())

@@ -39,6 +39,7 @@ PARTS = {
         ("tree", DecisionTreeRegressor()),
     ],
     "transformers": lambda: [("fill", SimpleImputer(), slice(None))],
+    "transformer_list": lambda: [("fill", SimpleImputer())],
     "regressor": DecisionTreeRegressor,
 }
 # A search fits the same model whatever its folds say, as the contracts of its refit expect.

@@ -28,7 +28,7 @@ EXPECTED_FAILURES = {
     ),
     "check_classifiers_one_label_sample_weights": CODED,
     "check_sample_weight_equivalence_on_sparse_data": BAGS + NEIGHBOURS + MACHINES,
-    "check_estimators_overwrite_params": ("Pipeline",),
+    "check_estimators_overwrite_params": ("Pipeline", "FeatureUnion"),
 }
 # An argument that scikit-learn keeps for its own ensembles, and tells users to leave alone.
 INTERNAL_ARGUMENTS = {"check_input"}

@@ -1,8 +1,6 @@
 """Chain transformers, samplers and a final estimator into one estimator."""
 
-import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -21,27 +19,26 @@ from fastml._core.estimator import Traits
 from fastml._core.interop import count_rows, estimator_type, is_fitted, is_ours, runs_users_code
 from fastml._core.output import to_array
 from fastml._core.parameters import Boolean, Choice, Instance, Satisfies
-from fastml._core.reshape import as_table, new_table
 from fastml._core.rows import Rows
-from fastml._core.schema import outline
 from fastml._core.steps import (
     fit_transform_present,
-    fit_transform_step,
     is_sampler,
     is_transformer,
-    reads_tables,
-    resample_step,
     splits_any_rows,
-    transform_step,
 )
 from fastml._core.table import Table
 from fastml._core.transformer import Output, Transformer
-from fastml._core.values import Array
 from fastml._core.weights import read_weights
-
-__all__ = ["Pipeline", "make_pipeline"]
-
-Steps = Sequence[tuple[str, Any]]
+from fastml.pipeline._chain import (
+    Steps,
+    accepts_table,
+    all_or_nothing,
+    applied,
+    fit_chain,
+    is_skipped,
+    output_names,
+    pass_through,
+)
 
 
 def _last_has(method: str) -> Callable[["Pipeline"], bool]:
@@ -49,11 +46,11 @@ def _last_has(method: str) -> Callable[["Pipeline"], bool]:
 
 
 def _only_transforms(pipeline: "Pipeline") -> bool:
-    return _is_skipped(pipeline._last) or is_transformer(pipeline._last)
+    return is_skipped(pipeline._last) or is_transformer(pipeline._last)
 
 
 def _is_invertible(pipeline: "Pipeline") -> bool:
-    return all(hasattr(step, "inverse_transform") for _, step in _applied(pipeline._entries()))
+    return all(hasattr(step, "inverse_transform") for _, step in applied(pipeline._entries()))
 
 
 class Pipeline(NamedParts):
@@ -128,7 +125,7 @@ class Pipeline(NamedParts):
         """Take the fitted attributes from the steps that have them."""
         if name == "classes_":
             return self._last.classes_
-        if name in ("n_features_in_", "feature_names_in_") and (steps := _applied(self._entries())):
+        if name in ("n_features_in_", "feature_names_in_") and (steps := applied(self._entries())):
             return getattr(steps[0][1], name)
         return object.__getattribute__(self, name)
 
@@ -223,21 +220,13 @@ class Pipeline(NamedParts):
         """Undo every step, from the last to the first."""
         self._check_fitted()
         params = address(params, "inverse_transform", self.steps)
-        for name, step in reversed(_applied(self.steps)):
+        for name, step in reversed(applied(self.steps)):
             X = step.inverse_transform(X, **addressed_to(params, name))
         return X
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Any:
         """Return the names of the output columns. `pipeline[:-1]` gives those that a model sees."""
-        names: Any = input_features
-        for name, step in _applied(self.steps):
-            if not hasattr(step, "get_feature_names_out"):
-                raise AttributeError(
-                    f"Step {name!r} has no get_feature_names_out. If it is the final model, use "
-                    "pipeline[:-1].get_feature_names_out()."
-                )
-            names = step.get_feature_names_out(names)
-        return names
+        return output_names(self.steps, input_features)
 
     def set_output(self, *, transform: Output | None = None) -> Self:
         """Choose what each transformer returns: "default" arrays, "pandas" or "polars" frames."""
@@ -256,7 +245,7 @@ class Pipeline(NamedParts):
 
     @property
     def _reads_tables(self) -> bool:
-        return _accepts_table(self.steps, False)
+        return accepts_table(self.steps, False)
 
     def _check_params(self) -> None:
         super()._check_params()
@@ -265,7 +254,7 @@ class Pipeline(NamedParts):
         for place, (name, step) in enumerate(self.steps, 1):
             is_last = place == len(self.steps)
             usable = hasattr(step, "fit") if is_last else is_transformer(step) or is_sampler(step)
-            if isinstance(step, type) or not (usable or _is_skipped(step)):
+            if isinstance(step, type) or not (usable or is_skipped(step)):
                 kind = "an estimator" if is_last else "a transformer, a sampler"
                 raise TypeError(f"Step {name!r} must be {kind} or 'passthrough'; got {step!r}.")
 
@@ -275,44 +264,8 @@ class Pipeline(NamedParts):
 
     def _fit(self, rows: Rows, encoded: bool | None) -> Any:
         """Fit the steps. Return the last one's output, unless `encoded` is None."""
-        is_named = hasattr(type(rows.X), "columns") or isinstance(rows.X, Table)
-        is_named = is_named and outline(rows.X).names is not None
-        with _all_or_nothing(self):
-            for place, (name, step) in enumerate(self.steps):
-                if _is_skipped(step):
-                    continue
-                started, later = time.perf_counter(), self.steps[place + 1 :]
-                if is_named and isinstance(rows.X, np.ndarray):
-                    rows = rows._replace(X=self._with_names(rows.X, place))
-                params = addressed_to(rows.params, name)
-                for key in params.keys() & set(self.transform_input or ()):
-                    params[key] = self._through(params[key], place, False, {})
-                if not later and encoded is None:
-                    rows.with_params(params).fit(step)
-                elif later and is_sampler(step):
-                    rows = resample_step(step, rows, params)
-                else:
-                    encode = _accepts_table(later, bool(encoded))
-                    rows = rows._replace(
-                        X=fit_transform_step(step, rows.with_params(params), encode)
-                    )
-                if self.verbose:
-                    seconds = time.perf_counter() - started
-                    print(f"[Pipeline] step {place + 1} of {len(self)}, {name}: {seconds:.1f} s")
-        return rows.X
-
-    def _with_names(self, matrix: Array, place: int) -> Any:
-        """Give an array its column names, if they are known and the next step can use them."""
-        if matrix.ndim != 2 or not _accepts_table(self.steps[place:], False):
-            return matrix
-        try:
-            names = self[:place].get_feature_names_out()
-        except AttributeError:
-            return matrix
-        if names is None or len(names) != matrix.shape[1]:
-            return matrix
-        table = as_table(matrix)
-        return new_table(table.data, table.n_rows, list(map(str, names)), table.schema.special)
+        with all_or_nothing(self):
+            return fit_chain(self.steps, rows, encoded, self.transform_input or (), self.verbose)
 
     def _fit_transform(
         self, X: Any, y: Any, sample_weight: Any, groups: Any, encoded: bool, **params: Any
@@ -350,19 +303,12 @@ class Pipeline(NamedParts):
     def _transform(self, X: Any, encoded: bool, **params: Any) -> Any:
         self._check_fitted()
         params = address(params, "transform", self.steps)
-        return _handed_out(self._through(X, len(self.steps), encoded, params), encoded)
+        return _handed_out(pass_through(self.steps, X, len(self.steps), encoded, params), encoded)
 
     def _prepare(self, X: Any) -> Any:
         """Return X as the last step takes it."""
         self._check_fitted()
-        return self._through(X, len(self.steps) - 1, False, {})
-
-    def _through(self, X: Any, n_steps: int, encoded: bool, params: dict[str, Any]) -> Any:
-        for place, (name, step) in enumerate(self.steps[:n_steps]):
-            if not (_is_skipped(step) or is_sampler(step)):
-                encode = _accepts_table(self.steps[place + 1 :], encoded)
-                X = transform_step(step, X, encode, **addressed_to(params, name))
-        return X
+        return pass_through(self.steps, X, len(self.steps) - 1)
 
     def _path(self) -> tuple[str, Callable[..., Any]] | None:
         """Offer searches the last step's path, since the earlier steps do not depend on it."""
@@ -377,7 +323,7 @@ class Pipeline(NamedParts):
         self, X: Any, y: Any, sample_weight: Any, values: Any, method: str
     ) -> Any:
         """Forward to the last step, unless it saw other rows or a left-out row shaped its input."""
-        last, earlier = self._last, [step for _, step in self.steps[:-1] if not _is_skipped(step)]
+        last, earlier = self._last, [step for _, step in self.steps[:-1] if not is_skipped(step)]
         unchanged = sample_weight is None or np.all(sample_weight)
         independent = all(is_ours(s) and getattr(s, "_ignores_rows", False) for s in earlier)
         if not (unchanged and independent and is_ours(last) and hasattr(last, "_predict_left_out")):
@@ -388,12 +334,12 @@ class Pipeline(NamedParts):
         """Check nothing: each step has checked its own state."""
 
     def __sklearn_is_fitted__(self) -> bool:
-        steps = [step for _, step in _applied(self._entries()) if not _is_stateless(step)]
+        steps = [step for _, step in applied(self._entries()) if not _is_stateless(step)]
         return all(map(is_fitted, steps[-1:]))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        steps = [step for _, step in _applied(self._entries()) if hasattr(step, "__sklearn_tags__")]
+        steps = [step for _, step in applied(self._entries()) if hasattr(step, "__sklearn_tags__")]
         if inner := [step.__sklearn_tags__() for step in steps]:
             for name in ("target_tags", "classifier_tags", "regressor_tags", "transformer_tags"):
                 setattr(tags, name, getattr(inner[-1], name))
@@ -416,41 +362,9 @@ def make_pipeline(
     return Pipeline(named, transform_input=transform_input, memory=memory, verbose=verbose)
 
 
-def _is_skipped(step: Any) -> bool:
-    return step is None or (isinstance(step, str) and step == "passthrough")
-
-
 def _is_stateless(step: Any) -> bool:
     return isinstance(step, Transformer) and not step._traits.reads_values
 
 
-def _applied(steps: Steps) -> Steps:
-    """Return the steps that act after `fit`."""
-    return [(name, step) for name, step in steps if not (_is_skipped(step) or is_sampler(step))]
-
-
-def _accepts_table(steps: Steps, at_the_end: bool) -> bool:
-    """Say whether these steps may be given an encoded table, which samplers pass on."""
-    for _, step in steps:
-        if not _is_skipped(step) and not (is_sampler(step) and reads_tables(step)):
-            return reads_tables(step)
-    return at_the_end
-
-
 def _handed_out(X: Any, encoded: bool) -> Any:
     return to_array(X) if isinstance(X, Table) and not encoded else X
-
-
-@contextmanager
-def _all_or_nothing(pipeline: Pipeline) -> Iterator[None]:
-    """Give every step its earlier attributes back if the block fails."""
-    parts: list[Any] = [pipeline]
-    for part in parts:
-        parts += [step for _, step in getattr(part, "steps", ()) if not _is_skipped(step)]
-    saved = [vars(part).copy() for part in parts]
-    try:
-        yield
-    except BaseException:
-        for part, state in zip(parts, saved, strict=True):
-            part.__dict__ = state
-        raise
