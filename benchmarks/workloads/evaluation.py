@@ -119,12 +119,14 @@ METRICS: dict[str, tuple[str, Draw, dict[str, Any]]] = {
     "roc-curve": ("roc_curve", scores, {}),
     "precision-recall-curve": ("precision_recall_curve", scores, {}),
     "average-precision": ("average_precision_score", scores, {}),
+    "top-k": ("top_k_accuracy_score", partial(shares, name="y_score"), {}),
     "log-loss": ("log_loss", shares, {}),
     "brier": ("brier_score_loss", shares, {}),
     "mse": ("mean_squared_error", numbers, {}),
     "mae-weighted": ("mean_absolute_error", weighted(numbers), {}),
     "median-error": ("median_absolute_error", numbers, {}),
     "percentage-error": ("mean_absolute_percentage_error", numbers, {}),
+    "pinball": ("mean_pinball_loss", numbers, {"alpha": 0.9}),
     "max-error": ("max_error", numbers, {}),
     "r2": ("r2_score", numbers, {}),
 }
@@ -135,6 +137,7 @@ SPLITTERS: dict[str, tuple[str, dict[str, Any]]] = {
     "group-k-fold": ("GroupKFold", {}),
     "shuffle": ("ShuffleSplit", {"n_splits": 3, "random_state": 0}),
     "stratified-shuffle": ("StratifiedShuffleSplit", {"n_splits": 3, "random_state": 0}),
+    "stratified-group-k-fold": ("StratifiedGroupKFold", {}),
     "time-series": ("TimeSeriesSplit", {}),
 }
 KNN_GRID = "neighbors:KNeighborsClassifier", {"n_neighbors": range(1, 40, 2)}

@@ -90,6 +90,13 @@ def is_fitted(estimator: Any) -> bool:
     )
 
 
+def final_model(model: Any) -> Any:
+    """Return the model that ends a pipeline or that a search chose, however they are nested."""
+    while hasattr(model, "steps") or hasattr(model, "best_estimator_"):
+        model = model.steps[-1][1] if hasattr(model, "steps") else model.best_estimator_
+    return model
+
+
 def is_pairwise(model: Any) -> bool:
     """Say whether the model takes a kernel or distance for each pair of rows."""
     if steps := getattr(model, "steps", None):  # Later steps get what the first one makes.

@@ -1,4 +1,7 @@
-"""Shuffle rows, and part them into a fold and the rest. Both are O(rows) and free of branches."""
+"""Shuffle rows, deal groups of them into folds, and part them into a fold and the rest.
+
+Shuffling and parting are O(rows) and free of branches. Dealing is O(groups * classes * folds).
+"""
 
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
@@ -50,6 +53,34 @@ cdef class Shuffler:
         items = np.arange(count, dtype=np.int64)
         self.shuffle(items)
         return items
+
+
+def deal_groups(const double[:, ::1] loads, Py_ssize_t n_folds):
+    """Return a fold for each group, whose `loads` have a column a class.
+
+    Each in turn goes where it adds least to the sum of the squares of the folds' loads, which is
+    least when they are even. Of equal folds it takes the lightest, and then the first.
+    """
+    cdef Py_ssize_t n_classes = loads.shape[1], group, fold, best, k
+    cdef double[:, ::1] held = np.zeros((n_folds, n_classes))
+    cdef double[::1] totals = np.zeros(n_folds)
+    cdef double overlap, least = 0
+    chosen = np.empty(loads.shape[0], np.int32)
+    cdef int32_t[::1] folds = chosen
+    with nogil:
+        for group in range(loads.shape[0]):
+            best = 0
+            for fold in range(n_folds):
+                overlap = 0
+                for k in range(n_classes):
+                    overlap += held[fold, k] * loads[group, k]
+                if not fold or overlap < least or overlap == least and totals[fold] < totals[best]:
+                    best, least = fold, overlap
+            folds[group] = best
+            for k in range(n_classes):
+                held[best, k] += loads[group, k]
+                totals[best] += loads[group, k]
+    return chosen
 
 
 def part_rows(const int32_t[::1] folds, int32_t fold):

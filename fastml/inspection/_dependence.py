@@ -1,4 +1,4 @@
-"""What a fitted model makes of each column."""
+"""A fitted model's mean output along some of its columns."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -12,99 +12,15 @@ from fastml._core.column import Column, learn_column
 from fastml._core.composite import Named
 from fastml._core.editing import Editor
 from fastml._core.frames import open_source
-from fastml._core.interop import count_rows, estimator_type, fits_job, takes_tables
+from fastml._core.interop import estimator_type, fits_job
 from fastml._core.memory import require_memory
-from fastml._core.parameters import RANDOM_STATE, Choice, Integer, Real
+from fastml._core.parameters import Choice, Integer
 from fastml._core.picking import declared_positions, pick_columns
-from fastml._core.random import RandomState, draw_seeds
-from fastml._core.rows import Rows
 from fastml._core.schema import Schema
-from fastml._core.sources import Source
 from fastml._core.table import Table
 from fastml._core.values import Array, Floats, quote
-from fastml._core.weights import Weights, read_weights
-from fastml.metrics._scorers import apply_scorers, metrics_of, need_only_outputs, read_scorers
-
-__all__ = ["partial_dependence", "permutation_importance"]
-
-_MAX_SAMPLES = Integer(1) | Real(0, 1, closed="right")
-
-
-def permutation_importance(
-    estimator: Any,
-    X: Any,
-    y: ArrayLike | None,
-    *,
-    scoring: Any = None,
-    n_repeats: int = 5,
-    n_jobs: int | None = None,
-    random_state: RandomState = None,
-    sample_weight: ArrayLike | None = None,
-    max_samples: float = 1.0,
-) -> Named:
-    """Return how much a fitted model's score falls when each column is shuffled.
-
-    Parameters
-    ----------
-    estimator : fitted estimator
-    X : array or data frame of shape (n_rows, n_columns)
-        Best, rows that the model was not fitted on. A text column is shuffled as one.
-    y : array-like of shape (n_rows,)
-    scoring : str, scorer, list of str or dict of either, optional
-    n_repeats : int, default=5
-        The shuffles of each column.
-    n_jobs : int or None, default=None
-    random_state : int, RandomState, Generator or None, default=None
-    sample_weight : array-like of shape (n_rows,), optional
-    max_samples : int or float, default=1.0
-        Use only a random count, or share, of the rows.
-
-    Returns
-    -------
-    dict, whose items are also attributes
-        `importances` of shape (n_columns, n_repeats), `importances_mean` and `importances_std`.
-        With several scores, one such dict for each, by name.
-
-    Examples
-    --------
-    >>> from fastml.tree import DecisionTreeClassifier
-    >>> X, y = [[0, 5], [1, 5]] * 50, [0, 1] * 50
-    >>> model = DecisionTreeClassifier().fit(X, y)
-    >>> permutation_importance(model, X, y, random_state=0).importances_mean.round(1)
-    array([0.5, 0. ])
-    """
-    Integer(1).check("n_repeats", n_repeats)
-    _MAX_SAMPLES.check("max_samples", max_samples)
-    RANDOM_STATE.check("random_state", random_state)
-    scorers, source = read_scorers(estimator, scoring), open_source(X)
-    rows, seed = Rows.read(X, y, sample_weight, None, None), draw_seeds(random_state, 1)[0]
-    if need_only_outputs(scorers):
-        rows = rows._replace(X=_encoded(estimator, X, source))
-    kept = _sample(source.n_rows, rows.weights, max_samples, seed)
-    X, y, weights, *_ = rows if kept is None else rows.take(kept)
-    n_rows, n_columns = count_rows(X), source.n_columns
-    baseline = apply_scorers(scorers, estimator, X, y, weights)
-    callers = [estimator, *metrics_of(scorers)]
-
-    with fits_job(n_jobs, callers, n_columns * n_repeats, n_rows * n_columns, "Shuffling") as job:
-
-        def score_shuffled(column: int) -> list[dict[str, float]]:
-            editor, generator, scores = Editor(X), np.random.default_rng([seed, column + 1]), []
-            for _ in range(n_repeats):
-                job.raise_if_stopped()
-                editor.copy_rows(column, generator.permutation(n_rows))
-                scores.append(apply_scorers(scorers, estimator, editor.X, y, weights))
-                job.advance()
-            return scores
-
-        shuffled = job.map(score_shuffled, range(n_columns))
-    results = Named()
-    for name, score in baseline.items():
-        drops = score - np.array([[scores[name] for scores in column] for column in shuffled])
-        results[name] = Named(
-            importances_mean=drops.mean(1), importances_std=drops.std(1), importances=drops
-        )
-    return Named(results["score"]) if list(results) == ["score"] else results
+from fastml._core.weights import read_weights
+from fastml.inspection._input import encoded_once
 
 
 def partial_dependence(
@@ -176,7 +92,7 @@ def partial_dependence(
     columns = [_locate(key, schema) for key in keys]
     declared = declared_positions(categorical_features, schema)
     custom = {_locate(key, schema): values for key, values in (custom_values or {}).items()}
-    X = _encoded(estimator, X, source)
+    X = encoded_once(estimator, X, source)
     if isinstance(X, Table):
         declared |= set(np.flatnonzero(X.schema.n_levels).tolist())
     present = slice(None) if weights is None else weights > 0
@@ -215,27 +131,6 @@ def partial_dependence(
     if kind != "average":
         result["individual"] = outputs
     return result
-
-
-def _encoded(estimator: Any, X: Any, source: Source) -> Any:
-    """Return X encoded once for all of the predictions, if the estimator can take it so."""
-    if hasattr(X, "tocsr"):
-        raise TypeError("X is sparse, but its columns must be rewritten. Pass X.toarray().")
-    # The schema of a wrapper or a baseline has only the columns' names, not their kinds.
-    knows_kinds = takes_tables(estimator) and estimator._traits.reads_values
-    schema = getattr(estimator, "schema_", None) if knows_kinds and not estimator._parts() else None
-    return schema.read(X) if schema is not None and source.labels in (None, schema.labels) else X
-
-
-def _sample(n_rows: int, weights: Weights | None, size: float, seed: np.uint64) -> Array | None:
-    """Choose among the rows that have weight. None stands for every row."""
-    rows = np.arange(n_rows) if weights is None else np.flatnonzero(weights)
-    count = int(size) if isinstance(size, int | np.integer) else max(1, int(size * len(rows)))
-    if count > len(rows):
-        raise ValueError(f"max_samples={size} is more than the {len(rows):,} rows.")
-    if count < len(rows):
-        return np.random.default_rng(seed).choice(rows, count, replace=False)
-    return None if count == n_rows else rows
 
 
 def _response(estimator: Any, wanted: str) -> Callable[[Any], Floats]:

@@ -9,6 +9,7 @@ from fastml.metrics._curves import (
     precision_recall_curve,
     roc_auc_score,
     roc_curve,
+    top_k_accuracy_score,
 )
 from fastml.metrics._labels import (
     accuracy_score,
@@ -17,6 +18,7 @@ from fastml.metrics._labels import (
     confusion_matrix,
     cost_sensitive_error,
     error_rate,
+    hamming_loss,
     matthews_corrcoef,
     zero_one_loss,
 )
@@ -36,6 +38,7 @@ from fastml.metrics._regression import (
     max_error,
     mean_absolute_error,
     mean_absolute_percentage_error,
+    mean_pinball_loss,
     mean_squared_error,
     mean_squared_log_error,
     median_absolute_error,
@@ -66,6 +69,7 @@ __all__ = [
     "fbeta_score",
     "get_scorer",
     "get_scorer_names",
+    "hamming_loss",
     "jaccard_score",
     "log_loss",
     "make_scorer",
@@ -73,6 +77,7 @@ __all__ = [
     "max_error",
     "mean_absolute_error",
     "mean_absolute_percentage_error",
+    "mean_pinball_loss",
     "mean_squared_error",
     "mean_squared_log_error",
     "median_absolute_error",
@@ -87,5 +92,6 @@ __all__ = [
     "root_mean_squared_error",
     "root_mean_squared_log_error",
     "specificity_score",
+    "top_k_accuracy_score",
     "zero_one_loss",
 ]

@@ -1,21 +1,17 @@
 """Metrics of scores that rank the rows: ROC, precision-recall and cost curves, and their areas."""
 
-from collections.abc import Callable, Iterable
-from itertools import combinations, product
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastml._core.parameters import Choice, Real
-from fastml._core.threads import Job
+from fastml._core.parameters import Choice, Integer, Real
 from fastml._core.values import Array, Floats, quote
 from fastml._core.vectors import read_finite_numbers
-from fastml._core.weights import Weights
-from fastml._kernels.thresholds import count_pairs_below, part_by_class, sweep, upper_hull
+from fastml._kernels.thresholds import upper_hull
 from fastml.metrics._inputs import Truth, count_scored, read_truth, warn_undefined
+from fastml.metrics._ranking import Ranking, one_against_one, one_against_rest, trapezoids
 
-_SECONDS_A_SORTED_ROW = 1e-8
 _AVERAGE = Choice("macro", "weighted", "micro", None)
 _MULTI_CLASS = Choice("raise", "ovr", "ovo")
 _MAX_FPR = Real(0, 1, closed="right") | Choice(None)
@@ -41,69 +37,6 @@ class CostCurve(NamedTuple):
     normalized_costs: Floats
     thresholds: Floats
     expected_cost: float
-
-
-class _Ranking(NamedTuple):
-    """A problem of two classes: finite scores, and the rows that should score high."""
-
-    scores: Floats
-    is_positive: Array
-    weights: Weights | None
-
-    def sweep(self) -> Floats:
-        """Return falling thresholds from infinity, and the false and true positives at each."""
-        marks = self.is_positive.view(np.uint8)
-        scores = part_by_class(np.ascontiguousarray(self.scores), marks)
-        weights = (None, None) if self.weights is None else part_by_class(self.weights, marks)
-        with self._job() as job:
-            negatives, positives = job.map(lambda s: _sort(*s), zip(scores, weights, strict=True))
-        return sweep(*negatives, *positives)
-
-    def roc_auc(self, max_fpr: float | None = None) -> float:
-        if self.is_positive.all() or not self.is_positive.any():
-            return np.nan
-        if self.weights is None and max_fpr is None:
-            return self._share_of_wins()
-        _, false, true = self.sweep()
-        false /= false[-1]
-        true /= true[-1]
-        if max_fpr is None or max_fpr == 1:
-            return _area(false, true)
-        end = false.searchsorted(max_fpr, "right")
-        height = np.interp(max_fpr, false[end - 1 : end + 1], true[end - 1 : end + 1])
-        false[end], true[end] = max_fpr, height
-        chance = max_fpr**2 / 2
-        return 0.5 + 0.5 * (_area(false[: end + 1], true[: end + 1]) - chance) / (max_fpr - chance)
-
-    def average_precision(self) -> float:
-        _, false, true = self.sweep()
-        if not true[-1]:
-            warn_undefined("Average precision is taken as 0, since y_true has no positive row.")
-            return 0.0
-        precisions = np.divide(true[1:], np.add(false, true, out=false)[1:], out=false[1:])
-        return float(np.einsum("i,i", np.diff(true), precisions) / true[-1])
-
-    def _share_of_wins(self) -> float:
-        """Count ordered pairs exactly. Threads sort runs of rows, however rare one class is."""
-        n_rows, marks = len(self.scores), self.is_positive.view(np.uint8)
-
-        def sort_run(start: int) -> list[Floats]:
-            rows = slice(start, start + step)
-            sides = part_by_class(np.ascontiguousarray(self.scores[rows]), marks[rows])
-            return [_sort(side, None)[0] for side in sides]
-
-        def lead(low: Floats, high: Floats) -> int:
-            return count_pairs_below(low, high) - count_pairs_below(high, low)
-
-        with self._job() as job:
-            step = -(-n_rows // job.n_threads)
-            lows, highs = zip(*job.map(sort_run, range(0, n_rows, step)), strict=True)
-            net_wins = sum(job.map(lambda pair: lead(*pair), product(lows, highs)))
-        n_pairs = sum(map(len, lows)) * sum(map(len, highs))
-        return (n_pairs + net_wins) / (2 * n_pairs)
-
-    def _job(self) -> Job:
-        return Job(None, cost=len(self.scores) * _SECONDS_A_SORTED_ROW, label="Ranking")
 
 
 def roc_curve(
@@ -220,7 +153,7 @@ def roc_auc_score(
     if scores.ndim == 1:
         _require_two_classes(truth)
         is_positive = truth.is_positive(present[-1] if pos_label is None else pos_label)
-        area = _Ranking(scores, is_positive, truth.weights).roc_auc(max_fpr)
+        area = Ranking(scores, is_positive, truth.weights).roc_auc(max_fpr)
     elif multi_class == "raise":
         raise ValueError(
             f"y_score has {scores.shape[1]} columns. With two classes, pass the positive one's, "
@@ -228,7 +161,7 @@ def roc_auc_score(
         )
     else:
         truth = truth.with_classes(labels, scores.shape[1], "y_score")
-        scheme = _one_against_rest if multi_class == "ovr" else _one_against_one
+        scheme = one_against_rest if multi_class == "ovr" else one_against_one
         area = scheme(lambda ranking: ranking.roc_auc(max_fpr), truth, scores, average)
     if np.isnan(area).any():
         warn_undefined(
@@ -254,11 +187,48 @@ def average_precision_score(
     scores = truth.read_scores(y_score, "y_score")
     if scores.ndim == 1:
         _require_two_classes(truth)
-        return _Ranking(scores, truth.is_positive(pos_label), truth.weights).average_precision()
+        return Ranking(scores, truth.is_positive(pos_label), truth.weights).average_precision()
     if scores.shape[1] == 2:
         raise ValueError("y_score has 2 columns. Pass the positive class's, such as y_score[:, 1].")
     truth = truth.with_classes(None, scores.shape[1], "y_score")
-    return _one_against_rest(_Ranking.average_precision, truth, scores, average)
+    return one_against_rest(Ranking.average_precision, truth, scores, average)
+
+
+def top_k_accuracy_score(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    *,
+    k: int = 2,
+    normalize: bool = True,
+    sample_weight: ArrayLike | None = None,
+    labels: ArrayLike | None = None,
+) -> float:
+    """Return the share of the weight whose true class is among the `k` that score highest.
+
+    Of tied classes, the later ranks higher. One column of scores is for the later of two classes,
+    which leads above 0.5 if all lie from 0 to 1, and else above 0. See `roc_auc_score`.
+
+    Examples
+    --------
+    >>> top_k_accuracy_score([0, 1, 2], [[0.5, 0.3, 0.2]] * 3, normalize=False)
+    2.0
+    """
+    Integer(1).check("k", k)
+    truth = read_truth(y_true, sample_weight)
+    scores = truth.read_scores(y_score, "y_score")
+    n_classes = scores.shape[1] if scores.ndim == 2 else 2
+    codes = truth.with_classes(labels, n_classes, "y_score").codes
+    if k >= n_classes:
+        warn_undefined(f"With k={k}, all {n_classes} classes are on top, so no row can miss.")
+    if scores.ndim == 1:
+        n_ahead = (scores > (0.5 if scores.min() >= 0 and scores.max() <= 1 else 0)) != codes
+    else:
+        own = np.take_along_axis(scores, codes[:, None], 1)
+        wins_tie = (scores == own) & (np.arange(n_classes) > codes[:, None])
+        n_ahead = np.count_nonzero((scores > own) | wins_tie, axis=1)
+    hits = float(np.sum(n_ahead < k) if truth.weights is None else truth.weights[n_ahead < k].sum())
+    total = len(codes) if truth.weights is None else float(truth.weights.sum())
+    return hits / total if normalize else hits
 
 
 def break_even_point(
@@ -308,7 +278,8 @@ def cost_curve(
     costs = np.append(false + places[:-1] * (missed - false), 0)
     is_span = np.diff(places) > 0
     corners = np.append(is_span, True)
-    return CostCurve(places[corners], costs[corners], thresholds[is_span], _area(places, costs))
+    area = trapezoids(places, costs)
+    return CostCurve(places[corners], costs[corners], thresholds[is_span], area)
 
 
 def auc(x: ArrayLike, y: ArrayLike) -> float:
@@ -320,20 +291,7 @@ def auc(x: ArrayLike, y: ArrayLike) -> float:
     rises = xs[0] <= xs[-1]
     if (xs[1:] < xs[:-1] if rises else xs[1:] > xs[:-1]).any():
         raise ValueError("x is neither increasing nor decreasing. Sort the points by it.")
-    return _area(xs, ys) if rises else -_area(xs, ys)
-
-
-def _area(x: Floats, y: Floats) -> float:
-    widths = np.diff(x)
-    return float(np.einsum("i,i", widths, y[1:]) + np.einsum("i,i", widths, y[:-1])) / 2
-
-
-def _sort(scores: Floats, weights: Weights | None) -> tuple[Floats, Weights | None]:
-    if weights is None:
-        scores.sort()
-        return scores, None
-    order = scores.argsort()
-    return scores.take(order), weights.take(order)
+    return trapezoids(xs, ys) if rises else -trapezoids(xs, ys)
 
 
 def _keep_inner(points: Floats, kept: Array) -> Floats:
@@ -343,10 +301,10 @@ def _keep_inner(points: Floats, kept: Array) -> Floats:
     return points.take(np.flatnonzero(mask), axis=1)
 
 
-def _read_ranking(y_true: Any, y_score: Any, pos_label: Any, sample_weight: Any) -> _Ranking:
+def _read_ranking(y_true: Any, y_score: Any, pos_label: Any, sample_weight: Any) -> Ranking:
     truth = read_truth(y_true, sample_weight)
     scores = read_finite_numbers(y_score, truth.n_rows, "y_score")[truth.rows]
-    return _Ranking(scores, truth.is_positive(pos_label), truth.weights)
+    return Ranking(scores, truth.is_positive(pos_label), truth.weights)
 
 
 def _require_two_classes(truth: Truth) -> None:
@@ -355,42 +313,3 @@ def _require_two_classes(truth: Truth) -> None:
             f"y_true has the classes {quote(truth.classes, 20)}, so y_score needs a column for "
             "each, but it has one."
         )
-
-
-def _one_against_rest(
-    area: Callable[[_Ranking], float], truth: Truth, scores: Floats, average: str | None
-) -> Any:
-    codes, weights, classes = truth.codes, truth.weights, np.arange(scores.shape[1])
-    if average == "micro":
-        weights = None if weights is None else weights.repeat(len(classes))
-        return area(_Ranking(scores.ravel(), (codes[:, None] == classes).ravel(), weights))
-    areas = _map_areas(lambda k: area(_Ranking(scores[:, k], codes == k, weights)), classes, scores)
-    if average is None:
-        return areas
-    if average == "macro":
-        return float(areas.mean())
-    shares = np.bincount(codes, weights, len(classes))
-    return float(np.average(areas[shares > 0], weights=shares[shares > 0]))
-
-
-def _one_against_one(
-    area: Callable[[_Ranking], float], truth: Truth, scores: Floats, average: str | None
-) -> float:
-    Choice("macro", "weighted").check("With multi_class='ovo', average", average)
-    totals = np.bincount(truth.codes, truth.weights)
-    rows_of = {k: np.flatnonzero(truth.codes == k) for k in np.flatnonzero(totals).tolist()}
-    if not (pairs := list(combinations(rows_of, 2))):
-        return np.nan
-
-    def both_ways(pair: tuple[int, int]) -> float:
-        rows = np.concatenate([rows_of[k] for k in pair])
-        codes, weights = truth.codes[rows], None if truth.weights is None else truth.weights[rows]
-        return sum(area(_Ranking(scores[rows, k], codes == k, weights)) for k in pair) / 2
-
-    shares = totals[pairs].sum(1) if average == "weighted" else None
-    return float(np.average(_map_areas(both_ways, pairs, scores), weights=shares))
-
-
-def _map_areas(area: Callable[[Any], float], items: Iterable[Any], scores: Floats) -> Floats:
-    with Job(None, cost=scores.size * _SECONDS_A_SORTED_ROW, label="Ranking") as job:
-        return np.array(job.map(area, items))

@@ -57,7 +57,8 @@ def error_rate(
     return float(wrong / pairs.weights.sum() if normalize else wrong)
 
 
-zero_one_loss = error_rate
+# With one label a row, these are all the same.
+zero_one_loss = hamming_loss = error_rate
 
 
 def confusion_matrix(

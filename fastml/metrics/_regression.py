@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastml._core.parameters import Choice
+from fastml._core.parameters import Choice, Real
 from fastml._core.quantile import weighted_quantile
 from fastml._core.scores import r_squared
 from fastml._core.values import Floats
@@ -115,6 +115,22 @@ def mean_absolute_percentage_error(
     return _each_target(_relative, y_true, y_pred, sample_weight, multioutput)
 
 
+def mean_pinball_loss(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    alpha: float = 0.5,
+    multioutput: Multioutput = "uniform_average",
+) -> Any:
+    """Return the mean loss of predictions of the quantile `alpha`. See `mean_squared_error`.
+
+    A unit too low costs `alpha`, and a unit too high `1 - alpha`.
+    """
+    Real(0, 1).check("alpha", alpha)
+    return _each_target(partial(_pinball, alpha), y_true, y_pred, sample_weight, multioutput)
+
+
 def r2_score(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -205,6 +221,11 @@ def _of_logs(
 
 def _absolute(targets: Floats, predicted: Floats, weights: Weights | None) -> float:
     return mean_errors(targets, predicted, weights)[1]
+
+
+def _pinball(alpha: float, targets: Floats, predicted: Floats, weights: Weights | None) -> float:
+    signed, absolute, *_ = mean_errors(targets, predicted, weights)
+    return (alpha * (absolute + signed) + (1 - alpha) * (absolute - signed)) / 2
 
 
 def _largest(targets: Floats, predicted: Floats, weights: Weights | None) -> float:

@@ -76,6 +76,7 @@ class Scorer:
 
 _TOLD_THE_CLASSES = (
     _curves.roc_auc_score,
+    _curves.top_k_accuracy_score,
     _probabilities.log_loss,
     _probabilities.brier_score_loss,
 )
@@ -236,6 +237,7 @@ def _named_scorers() -> dict[str, Scorer]:
         "neg_brier_score": Scorer(_probabilities.brier_score_loss, ("predict_proba",), -1),
         "roc_auc": Scorer(_curves.roc_auc_score, _RANKING_METHODS),
         "average_precision": Scorer(_curves.average_precision_score, _RANKING_METHODS),
+        "top_k_accuracy": Scorer(_curves.top_k_accuracy_score, _RANKING_METHODS),
         "break_even_point": Scorer(_curves.break_even_point, _RANKING_METHODS),
         "neg_expected_cost": Scorer(_expected_cost, _RANKING_METHODS, -1),
         "r2": Scorer(_regression.r2_score),

@@ -36,12 +36,10 @@ class Comparison(dict[str, Any]):
         order = rank(first.mean(1), list(results.errors)).argsort(kind="stable")
         self["model"] = [names[place] for place in order]
         self.scores = {}
-        for score, values in results.test.items():
-            self[f"mean_{score}"], self[f"std_{score}"] = (
-                values[order].mean(1),
-                values[order].std(1),
-            )
-            self.scores[score] = dict(zip(self["model"], values[order], strict=True))
+        for score, unordered in results.test.items():
+            values = unordered[order]
+            self[f"mean_{score}"], self[f"std_{score}"] = values.mean(1), values.std(1)
+            self.scores[score] = dict(zip(self["model"], values, strict=True))
         self["fit_time"] = results.fit_time[order].mean(1)
         self["score_time"] = results.score_time[order].mean(1)
 
@@ -109,18 +107,14 @@ def compare(
     entrants = {**estimators, BASELINE: baseline}
     if isinstance(cv, int | np.integer):
         shuffled: dict[str, Any] = {"shuffle": True, "random_state": random_state}
-        plain = groups is None
-        cv = (
-            check_cv(cv, y, classifier=classifies, **shuffled)
-            if plain
-            else GroupKFold(int(cv), **shuffled)
-        )
+        if groups is None:
+            cv = check_cv(cv, y, classifier=classifies, **shuffled)
+        else:
+            cv = GroupKFold(int(cv), **shuffled)
     rows = Rows.read(X, y, sample_weight, groups, None)
     settings = [{"model": name} for name in entrants]
     contest = Contest(list(entrants.values()), settings, read_scorers(baseline, scoring), n_jobs)
     results = contest.run(contest.encode(rows), Splits.of(cv, baseline, rows))
-    if BASELINE not in estimators and len(results.errors.keys() - {len(estimators)}) == len(
-        estimators
-    ):
+    if BASELINE not in estimators and results.errors.keys() >= set(range(len(estimators))):
         raise results.errors[0]
     return Comparison(list(entrants), results)

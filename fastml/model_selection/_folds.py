@@ -1,6 +1,5 @@
 """Splitters that test each row at most once in a pass: k-fold and its kin."""
 
-import heapq
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import Any
@@ -10,15 +9,17 @@ from numpy.typing import ArrayLike
 
 from fastml._core.errors import warn
 from fastml._core.interop import count_rows
+from fastml._core.memory import require_memory
 from fastml._core.parameters import RANDOM_STATE, Boolean, Choice, Integer
 from fastml._core.random import RandomState
-from fastml._core.values import Array, quote
-from fastml._kernels.folds import Shuffler, part_rows
+from fastml._core.values import Array, Floats, quote
+from fastml._kernels.folds import Shuffler, deal_groups, part_rows
 from fastml.model_selection._splitter import (
     GroupSplitter,
     Split,
     Splitter,
     make_shuffler,
+    read_strata,
     rows_by_class,
 )
 
@@ -161,20 +162,35 @@ class GroupKFold(_Folds, GroupSplitter):
     def _deal(self, n_rows: int, y: Any, groups: Any, shuffler: Shuffler | None) -> Iterator[Array]:
         codes, sizes = self._read_groups(groups, n_rows)
         self._require_enough(len(sizes), "groups")
-        folds = self._deal_evenly(len(sizes), shuffler) if shuffler else self._balance(sizes)
-        yield folds.take(codes)
+        if shuffler is None:
+            yield self._balance(sizes[:, None].astype(float), sizes).take(codes)
+        else:
+            yield self._deal_evenly(len(sizes), shuffler).take(codes)
 
-    def _balance(self, sizes: Array) -> Array:
-        """Give each group, from the largest down, to the fold with the fewest rows so far."""
+    def _balance(self, loads: Floats, sizes: Array) -> Array:
+        """Return each group's fold. The largest go first, so that the rest can even them out."""
         order = sizes.argsort(kind="stable")[::-1]
-        loads, chosen = [(0, fold) for fold in range(self.n_splits)], []
-        for size in sizes[order].tolist():
-            load, fold = loads[0]
-            heapq.heapreplace(loads, (load + size, fold))
-            chosen.append(fold)
         folds = np.empty(len(sizes), np.int32)
-        folds[order] = chosen
+        folds[order] = deal_groups(loads[order], self.n_splits)
         return folds
+
+
+class StratifiedGroupKFold(GroupKFold, StratifiedKFold):
+    """`GroupKFold` in which every fold has, as nearly as groups allow, its share of each class."""
+
+    def _deal(self, n_rows: int, y: Any, groups: Any, shuffler: Shuffler | None) -> Iterator[Array]:
+        classes, labels = read_strata(y, n_rows)
+        self._check_sizes(classes, totals := np.bincount(labels))
+        codes, sizes = self._read_groups(groups, n_rows)
+        self._require_enough(n_groups := len(sizes), "groups")
+        n_cells = n_groups * len(classes)
+        require_memory(24 * n_cells, f"{n_groups:,} groups by {len(classes):,} classes")
+        counts = np.bincount(codes * np.intp(len(classes)) + labels, minlength=n_cells)
+        shares = counts.reshape(n_groups, -1) / totals
+        bulk = np.einsum("gk,gk->g", shares, shares)
+        if shuffler is not None:  # Only groups of like size change places, which keeps the balance.
+            bulk *= n_groups + shuffler.permutation(n_groups)
+        yield self._balance(shares, bulk).take(codes)
 
 
 class LeaveOneGroupOut(GroupSplitter):

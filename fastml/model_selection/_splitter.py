@@ -88,18 +88,18 @@ def make_shuffler(random_state: RandomState) -> Shuffler:
 
 def rows_by_class(y: Any, n_rows: int, fractions: bool = False) -> tuple[Array, list[Array]]:
     """Return the sorted classes, and the ascending rows of each. `fractions` admits any float."""
-    if y is None:
-        raise ValueError("A stratified split needs y, the class of each row; got None.")
-    classes, codes = _read_strata(y, n_rows, fractions)
+    classes, codes = read_strata(y, n_rows, fractions)
     return classes, group_rows(codes, len(classes))
 
 
-def _read_strata(y: Any, n_rows: int, fractions: bool) -> tuple[Array, Array]:
+def read_strata(y: Any, n_rows: int, fractions: bool = False) -> tuple[Array, Array]:
     """Encode classes. With several columns, each combination that occurs is one."""
+    if y is None:
+        raise ValueError("A stratified split needs y, the class of each row; got None.")
     if (matrix := as_matrix(y)) is None:
         return encode_column(read_vector(y, n_rows, "y"), "y", fractions)
     codes = np.zeros(n_rows, np.intp)
     for column in matrix.T:
-        levels, places = _read_strata(column, n_rows, fractions)
+        levels, places = read_strata(column, n_rows, fractions)
         _, firsts, codes = np.unique(codes * len(levels) + places, True, True)
     return object_array(list(map(tuple, matrix[firsts].tolist()))), codes

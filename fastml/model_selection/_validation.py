@@ -179,9 +179,8 @@ def cross_val_predict(
     rows = rows.encoded_for([estimator], n_jobs)
     if type(splits.splitter) is LeaveOneOut and has_hook(estimator, "_predict_left_out"):
         with suppress(Exception):  # Leaves a refusal, or None for no shortcut, to the loop.
-            (output,) = rows.fit(clone(estimator))._predict_left_out(
-                rows.X, y, rows.weights, None, method
-            )
+            model = rows.fit(clone(estimator))
+            (output,) = model._predict_left_out(rows.X, y, rows.weights, None, method)
             return np.asarray(output)
 
     def predict(split: Split, estimator: Any) -> tuple[Array, Array, Any]:

@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 
 from fastml._core.canvas import MOST_POINTS, canvas, colours, label, legend, name_axes, thin_points
 from fastml._core.editing import Editor
-from fastml._core.interop import estimator_type, take_rows
+from fastml._core.interop import estimator_type, final_model, take_rows
 from fastml._core.members import predict_positions
 from fastml._core.parameters import Integer
 from fastml._core.table import Table, read_table
-from fastml._core.targets import encode_labels, positions
+from fastml._core.targets import encode_labels, group_rows, positions
 from fastml._core.values import Array, Floats, quote
 
 _BORDER = 0.05  # of each column's range
@@ -47,7 +47,7 @@ def decision_regions(
     first, second = _two_numbers(table)
     xs, ys = _span(first, resolution), _span(second, resolution)
     grid = _like(X, *(axis.ravel() for axis in np.meshgrid(xs, ys)))
-    classes, machine = np.asarray(model.classes_), _last_step(model)
+    classes, machine = np.asarray(model.classes_), final_model(model)
     predicted = predict_positions(model, grid, classes).reshape(resolution, resolution)
     codes = None if y is None else _class_positions(y, table.n_rows, classes)
 
@@ -96,12 +96,6 @@ def _like(X: Any, first: Floats, second: Floats) -> Any:
     return editor.X
 
 
-def _last_step(model: Any) -> Any:
-    while hasattr(model, "steps") or hasattr(model, "best_estimator_"):
-        model = model.steps[-1][1] if hasattr(model, "steps") else model.best_estimator_
-    return model
-
-
 def _class_positions(y: ArrayLike, n_rows: int, classes: Array) -> Array:
     labels, codes = encode_labels(y, n_rows)
     if (places := positions(labels, classes)).min() < 0:
@@ -111,7 +105,7 @@ def _class_positions(y: ArrayLike, n_rows: int, classes: Array) -> Array:
 
 def _thinned(first: Floats, second: Floats, codes: Array) -> Array:
     """Thin each class on its own, so that a stray row shows, and mix them so that none hides."""
-    by_class = np.split(codes.astype(np.int16).argsort(kind="stable"), np.bincount(codes).cumsum())
+    by_class = group_rows(codes, codes.max() + 1)
     kept = [rows[thin_points(first[rows], second[rows])[0]] for rows in by_class]
     return np.random.default_rng(0).permutation(np.concatenate(kept))
 

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from fastml._core.canvas import canvas, label, legend, name_axes, name_ticks
+from fastml._core.interop import final_model
 from fastml._core.parameters import Choice, Integer
 from fastml._core.values import Floats
 
@@ -80,7 +81,8 @@ def importances(
     Parameters
     ----------
     values : fitted model, result of `permutation_importance`, or array-like of shape (n_columns,)
-        A model gives its `feature_importances_`. Permutations get a line of one standard deviation.
+        A model, or a pipeline or search that ends in one, gives its `feature_importances_`.
+        Permutations get a line of one standard deviation.
     names : sequence, optional
         The columns' names, such as `X.columns`. A model gives its own.
     top : int or None, default=25
@@ -91,7 +93,7 @@ def importances(
     (Integer(1) | Choice(None)).check("top", top)
     deviations = None
     if hasattr(values, "fit"):
-        model = values.steps[-1][1] if hasattr(values, "steps") else values
+        model = final_model(values)
         names = getattr(model, "feature_names_in_", None) if names is None else names
         values = model.feature_importances_
     elif isinstance(values, Mapping):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fastml._kernels.folds import Shuffler, part_rows
+from fastml._kernels.folds import Shuffler, deal_groups, part_rows
 from fastml._kernels.tally import add_pairs, mean_errors
 from fastml._kernels.thresholds import count_pairs_below, part_by_class, sweep
 
@@ -54,3 +54,11 @@ def test_parting_rows(size):
         rest, held = part_rows(folds, fold)
         assert_array_equal(rest, np.flatnonzero(folds != fold))
         assert_array_equal(held, np.flatnonzero(folds == fold))
+
+
+def test_each_group_goes_where_it_adds_least_to_the_squared_loads(size):
+    loads, held = np.random.default_rng(size).integers(0, 3, (size, 3)) * 1.0, np.zeros((4, 3))
+    for load, fold in zip(loads, deal_groups(loads, 4), strict=True):
+        growth = ((held + load) ** 2 - held**2).sum(1)
+        assert fold == np.lexsort([held.sum(1), growth])[0]
+        held[fold] += load

@@ -131,6 +131,7 @@ def test_errors_name_their_cause(metric, arguments, cause):
         (metrics.recall_score, [0, 0], [0, 0], "no row of y_true is 1", 0),
         (metrics.roc_auc_score, [1, 1], [0.1, 0.2], "y_true has only 1", np.nan),
         (metrics.break_even_point, [0, 0], [0.1, 0.2], "no positive row", np.nan),
+        (metrics.top_k_accuracy_score, [0, 1], [0.9, 0.1], "k=2, all 2 classes", 1),
         (metrics.r2_score, [1], [1], "fewer than two rows", np.nan),
     ],
 )
@@ -146,7 +147,7 @@ def test_every_named_scorer(name):
         None if "ovo" in name or "max" in name else 1.0 + PREDICTED,
     )
     is_regression = any(word in name for word in REGRESSION_WORDS) and name != "neg_error_rate"
-    y = Y + PREDICTED if "_ov" in name or name.endswith("macro") else Y
+    y = Y + PREDICTED if "_ov" in name or name.endswith(("macro", "k_accuracy")) else Y
     model = (LinearRegression() if is_regression else LogisticRegression(C=100)).fit(X, y)
     if name in theirs.get_scorer_names():
         expected = theirs.get_scorer(name)(

@@ -45,6 +45,7 @@ def test_metrics_of_many_labels(draw, relabel):
         assert_same("confusion_matrix", y, predicted, sample_weight=w, normalize=normalize)
     assert_same("confusion_matrix", y, predicted, sample_weight=w, labels=some)
     assert_same("balanced_accuracy_score", y, predicted, sample_weight=w, adjusted=True)
+    assert_same("hamming_loss", y, predicted, sample_weight=w)
     assert_same("matthews_corrcoef", y, predicted, sample_weight=w)
     for weights in "linear", "quadratic", None:
         assert_same("cohen_kappa_score", y, predicted, sample_weight=w, weights=weights)
@@ -195,3 +196,20 @@ def test_logarithmic_errors_are_scikit_learns_and_need_values_above_minus_one(na
     assert found == pytest.approx(expected)
     with pytest.raises(ValueError, match="above -1, but y_pred has -1"):
         metric([1, 2], [1, -1])
+
+
+@pytest.mark.parametrize("alpha", [0, 0.05, 0.5, 1])
+def test_pinball_loss(draw, alpha):
+    rng, n_rows, w = draw
+    assert_same("mean_pinball_loss", *rng.normal(size=(2, n_rows, 2)), alpha=alpha, sample_weight=w)
+
+
+@pytest.mark.parametrize("k", [1, 2, 3])
+def test_top_k_accuracy_with_ties(draw, k):
+    rng, n_rows, w = draw
+    y, scores = NAMES[rng.integers(0, 4, n_rows)], rng.integers(0, 4, (n_rows, 5)) / 4
+    assert_same("top_k_accuracy_score", y, scores[:, :4], k=k, sample_weight=w)
+    options = {"labels": [*NAMES, "elk"], "normalize": False, "sample_weight": w}
+    assert_same("top_k_accuracy_score", y, scores, k=k, **options)
+    for column in scores[:, 0], scores[:, 0] - 0.25:
+        assert_same("top_k_accuracy_score", y > "bee", column, k=1, sample_weight=w)

@@ -129,3 +129,30 @@ def test_stratify_takes_fractions_as_classes(strata):
     expected = theirs.train_test_split(X, stratify=strata, **SEEDED)
     for side, expected_side in zip(found, expected, strict=True):
         assert_array_equal(side, expected_side)
+
+
+@pytest.mark.parametrize("options", [{}, SHUFFLED])
+def test_stratified_groups_stay_whole_and_are_as_even_as_scikit_learns(options):
+    def unevenness(module, seed):
+        rng = np.random.default_rng(seed)
+        groups = (rng.random(1000) ** 2 * 60).astype(int)
+        y = np.digitize(rng.normal(size=60)[groups] + rng.normal(size=1000), [0, 2])
+        splits = list(module.StratifiedGroupKFold(**options).split(y, y, groups))
+        assert_array_equal(np.sort(np.concatenate([test for _, test in splits])), range(1000))
+        assert not any(set(groups[train]) & set(groups[test]) for train, test in splits)
+        return np.std([np.bincount(y[test], minlength=3) / np.bincount(y) for _, test in splits])
+
+    found, expected = (np.mean([unevenness(m, seed) for seed in range(8)]) for m in (ours, theirs))
+    assert found <= expected
+
+
+def test_stratified_groups_follow_the_seed_and_find_an_even_split():
+    groups = np.arange(12).repeat(np.arange(12) // 2 + 1)
+    y = groups % 2
+
+    def tests(**options):
+        splitter = ours.StratifiedGroupKFold(3, **options)
+        return [test.tolist() for _, test in splitter.split(y, y, groups)]
+
+    assert [np.bincount(y[test]).tolist() for test in tests()] == [[7, 7]] * 3
+    assert tests(**SHUFFLED) == tests(**SHUFFLED) != tests(shuffle=True, random_state=4)

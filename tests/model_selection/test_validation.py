@@ -93,8 +93,9 @@ def test_a_users_scorer_gets_the_callers_rows():
     assert_array_equal(found["test_right"], ours.cross_val_score(TREE, FRAME, LABELS))
 
 
-def test_a_precomputed_kernel_is_cut_both_ways():
-    found = ours.cross_val_score(SVC(kernel="precomputed"), X @ X.T, LABELS)
+@pytest.mark.parametrize("container", [np.asarray, np.ndarray.tolist])
+def test_a_precomputed_kernel_is_cut_both_ways(container):
+    found = ours.cross_val_score(SVC(kernel="precomputed"), container(X @ X.T), LABELS)
     assert_allclose(found, ours.cross_val_score(SVC(kernel="linear"), X, LABELS))
 
 

@@ -10,6 +10,7 @@ from sklearn import metrics
 from fastml import plot
 from fastml.ensemble import RandomForestRegressor
 from fastml.inspection import permutation_importance
+from fastml.model_selection import GridSearchCV
 from fastml.pipeline import make_pipeline
 from fastml.preprocessing import StandardScaler
 
@@ -137,6 +138,8 @@ def test_importances_are_named_and_sorted():
     model = make_pipeline(StandardScaler(), RandomForestRegressor(10, random_state=0)).fit(X, y)
     shuffled = permutation_importance(model, X, y, random_state=0)
     assert ticks(plot.importances(model).yaxis) == ["much", "some", "none"]
+    search = GridSearchCV(model, {}, cv=2).fit(X, y)
+    assert ticks(plot.importances(search).yaxis) == ["much", "some", "none"]
     ax = plot.importances(shuffled, X.columns, top=2)
     assert ticks(ax.yaxis) == ["much", "some"]
     assert_allclose([bar.get_width() for bar in ax.patches], shuffled.importances_mean[1:])
