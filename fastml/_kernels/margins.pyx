@@ -23,7 +23,7 @@ from fastml._kernels.design cimport (
 from fastml._kernels.losses cimport HINGE, Block, binary_loss, softmax_loss
 from fastml._kernels.simd cimport HALF, RELAXED, atomic_load, dload, dstore, prefetch, vd
 from fastml._kernels.tiles cimport (
-    TILE_ROWS, Ahead, add_matrix_product, add_products, dot_rows, rows_ahead
+    TILE_ROWS, Ahead, add_band, add_matrix_product, add_products, dot_rows, rows_ahead
 )
 
 cdef enum:
@@ -261,20 +261,6 @@ cdef inline void fetch(const char* first, Py_ssize_t n_bytes) noexcept nogil:
     cdef Py_ssize_t line
     for line in range((n_bytes + LINE - 1) // LINE):
         prefetch(first + line * LINE)
-
-
-cdef inline void add_band(
-    const double* rows, const double* factors, Py_ssize_t stride, double* sums
-) noexcept nogil:
-    cdef double held[TILE_ROWS]
-    cdef Py_ssize_t i, j
-    cdef vd total
-    memcpy(held, factors, sizeof(held))
-    for j in range(stride // HALF):
-        total = dload(sums + j * HALF)
-        for i in range(TILE_ROWS):
-            total += held[i] * dload(rows + i * stride + j * HALF)
-        dstore(sums + j * HALF, total)
 
 
 cdef inline void add_multiple(

@@ -9,6 +9,7 @@ kernels = [
   'factorize',
   'folds',
   'grow',
+  'hinges',
   'householder',
   'holdout',
   'kd_tree',

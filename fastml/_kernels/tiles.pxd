@@ -5,6 +5,8 @@ padded to whole tile rows and whole vectors. The tile keeps the multipliers busy
 so it also fetches the rows that the caller will pack next.
 """
 
+from libc.string cimport memcpy
+
 from fastml._kernels.design cimport Reader
 from fastml._kernels.simd cimport HALF, dload, dsplat, dstore, dsum, prefetch, vd
 
@@ -93,6 +95,21 @@ cdef inline void dot_rows(
         for i in range(TILE_ROWS):
             out[band * TILE_ROWS + i] = dsum(sums[i])
         block += TILE_ROWS * stride
+
+
+cdef inline void add_band(
+    const double* rows, const double* factors, Py_ssize_t stride, double* sums
+) noexcept nogil:
+    """Add TILE_ROWS rows, each times its factor, to `sums`."""
+    cdef double held[TILE_ROWS]
+    cdef Py_ssize_t i, j
+    cdef vd total
+    memcpy(held, factors, sizeof(held))
+    for j in range(stride // HALF):
+        total = dload(sums + j * HALF)
+        for i in range(TILE_ROWS):
+            total += held[i] * dload(rows + i * stride + j * HALF)
+        dstore(sums + j * HALF, total)
 
 
 cdef inline void _add_tile(

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastml._core.blas import single_threaded_blas
 from fastml._core.design import Design
 from fastml._core.estimator import fitting
 from fastml._core.features import STANDARDIZE
@@ -151,7 +152,7 @@ class LinearSVC(PrimalClassifier):
             solutions = [fit_class(1)]
         else:
             cost = n_classes * table.n_cells * _SECONDS_A_CELL
-            with Job(self.n_jobs, cost=cost, label="Fitting") as job:
+            with single_threaded_blas(), Job(self.n_jobs, cost=cost, label="Fitting") as job:
                 solutions = job.map(fit_class, range(n_classes))
         self._adopt(np.column_stack([solution.theta for solution in solutions]), columns.centre)
         self.n_iter_ = max(solution.n_iter for solution in solutions)

@@ -107,3 +107,16 @@ def test_a_spent_budget_warns(loss):
 def test_what_is_not_offered_is_refused_by_name(setting):
     with pytest.raises(ValueError, match=f"'{next(iter(setting))}' parameter"):
         LinearSVC(**setting).fit(*problem())
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+@pytest.mark.parametrize("shape", [(7, 1), (64, 3), (65, 8), (130, 15), (90, 127)])
+@pytest.mark.parametrize("settings", [{}, {"fit_intercept": False}, {"intercept_scaling": np.inf}])
+def test_a_small_table_gives_the_model_of_the_general_solver(monkeypatch, loss, shape, settings):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(1, size=shape), np.arange(shape[0]) % 2
+    X, weights = X + y[:, None] / 2, np.arange(len(y)) % 3
+    model = LinearSVC(loss=loss, tol=1e-8, **settings)
+    found = model.fit(X, y, weights).coef_
+    monkeypatch.setattr("fastml._core.primal.newton._SMALL_SIZE", 0)
+    assert_allclose(found, model.fit(X, y, weights).coef_, atol=2e-4)

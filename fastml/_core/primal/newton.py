@@ -21,6 +21,7 @@ from fastml._core.primal.search import ROUNDING, search
 from fastml._core.primal.steps import Diagonal, Model, Smooth, Thresholded
 from fastml._core.primal.wide import RowSpace
 from fastml._core.threads import Job
+from fastml._kernels.hinges import descend
 from fastml._core.values import Floats
 
 # A Hessian that costs more steps than this is put off.
@@ -41,6 +42,9 @@ _RELAXATION = 0.15
 _SETTLED, _NARROWING, _STALLED = 0.05, 0.3, 0.1
 # Narrower than this, the smoothing is too sharp for steps without a Hessian.
 _NARROW = 0.1
+# Within these, a step takes less time than Python does to drive it, and a call ends soon enough
+# for Ctrl-C.
+_SMALL_SIZE, _SMALL_CELLS, _SMALL_STEPS = 128, 2**16, 200
 
 
 class Solution(NamedTuple):
@@ -143,6 +147,35 @@ class Solver:
         return self._model
 
 
+class SmallSolver(Solver):
+    """Takes a small table's steps in a kernel. If rounding stops them, `Solver` goes on."""
+
+    @staticmethod
+    def suits(objective: Objective) -> bool:
+        passes, size = objective.passes, len(objective.ridge)
+        return (
+            passes.loss.kind != Kind.LOGISTIC
+            and objective.lasso is None
+            and passes.has_rows
+            and size <= _SMALL_SIZE
+            and passes.n_rows * size <= _SMALL_CELLS
+        )
+
+    def run(self, theta: Floats, tol: float, floor: float = 0.0) -> Outcome:
+        objective, state = self.objective, np.array([theta] * 3)
+        passes, columns = objective.passes, objective.passes.columns
+        rows = columns.design.layout, columns.centre, (passes.codes, columns.weights), passes.loss
+        budget = min(self.max_iter - self.n_iter, _SMALL_STEPS)
+        value, slack, drift, fall, n_steps, converged = descend(
+            *rows, objective.ridge, objective.fixed, state, tol, _SETTLED, budget
+        )
+        self.n_iter += n_steps
+        theta, gradient, step = state
+        if not converged:
+            return super().run(theta, tol)
+        return Outcome(Point(theta, value, gradient, None, slack, drift), theta + step, fall, True)
+
+
 def minimise(
     objective: Objective, tol: float, max_iter: int, start: Floats | None = None, floor: float = 0.0
 ) -> Solution:
@@ -154,7 +187,7 @@ def minimise(
         np.errstate(over="ignore", invalid="ignore"),
         Job(None, cost=0, label="Fitting", in_caller=True) as job,
     ):
-        solver = Solver(objective, max_iter, job)
+        solver = (SmallSolver if SmallSolver.suits(objective) else Solver)(objective, max_iter, job)
         if start is None and RowSpace.suits(objective):
             # Only a start, since Z Z' loses the columns that are far smaller than the rest.
             space = RowSpace(objective)
