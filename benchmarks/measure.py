@@ -70,15 +70,20 @@ def footprint_of(trial: Trial) -> Footprint:
     """Measure the second call, since the first pays for imports. Needs Linux and glibc."""
     trial.score(trial.run())
     gc.collect()
-    # Memory that is free but still resident would hide new allocations.
-    ctypes.CDLL(None).malloc_trim(0)
-    Path("/proc/self/clear_refs").write_text("5")  # Lowers the peak to the present size.
-    resident, allocated = _peak_resident(), _allocated()
-    result = trial.run()
-    peak = _peak_resident() - resident
+    allocated = _allocated()
+    result, peak = with_peak(trial.run)
     gc.collect()
     kept = _allocated() - allocated
     return Footprint(peak, kept, len(pickle.dumps(result)), 4 * trial.n_cells)
+
+
+def with_peak(run: Callable[[], _Result]) -> tuple[_Result, int]:
+    """Return the result, and the peak rise in resident bytes. Needs Linux and glibc."""
+    # Memory that is free but still resident would hide new allocations.
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")  # Lowers the peak to the present size.
+    resident = _peak_resident()
+    return run(), _peak_resident() - resident
 
 
 @contextmanager
