@@ -5,17 +5,17 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from fastml._core.codes import weigh
 from fastml._core.estimator import Classifier, Estimator, Regressor, Traits, fitting
 from fastml._core.interop import count_rows
 from fastml._core.parameters import RANDOM_STATE, Choice, Real, Satisfies
 from fastml._core.quantile import weighted_quantile
 from fastml._core.random import RandomState, draw_seeds
 from fastml._core.schema import outline, require_cells
-from fastml._core.spread import column_spread
-from fastml._core.table import read_table
 from fastml._core.targets import encode_labels, read_targets
 from fastml._core.values import quote
 from fastml._core.weights import read_weights
+from fastml._kernels.tally import mean_errors
 
 __all__ = ["DummyClassifier", "DummyRegressor"]
 
@@ -83,7 +83,7 @@ class DummyClassifier(_Baseline, Classifier):
         """Count the classes. Only the shape and the column names of X are read."""
         n_rows = self._learn_rows(X)
         self.classes_, codes = encode_labels(y, n_rows)
-        totals = np.bincount(codes, read_weights(sample_weight, n_rows))
+        totals = weigh(codes, len(self.classes_), read_weights(sample_weight, n_rows))[:-1]
         self.class_prior_ = totals / totals.sum()
         self.n_classes_, self.sparse_output_ = len(totals), False
         if self.strategy == "constant":
@@ -93,7 +93,7 @@ class DummyClassifier(_Baseline, Classifier):
     def predict(self, X: Any) -> NDArray[Any]:
         """Return a label for each row."""
         n_rows = self._count_rows(X)
-        return self.classes_[self._choose(n_rows)]
+        return np.full(n_rows, self.classes_[self._choose(n_rows)])
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """Return a probability for each row and class."""
@@ -118,13 +118,13 @@ class DummyClassifier(_Baseline, Classifier):
         return present / present.sum() if self.strategy == "uniform" else self.class_prior_
 
     def _choose(self, n_rows: int) -> NDArray[np.intp]:
-        """Return the position of each row's class."""
+        """Return the position of each row's class, or one position if all rows get the same."""
         if self.strategy in ("stratified", "uniform"):
             generator = np.random.default_rng(draw_seeds(self.random_state, 1))
             return generator.choice(self.n_classes_, n_rows, p=self._shares())
         if self.strategy == "constant":
-            return np.full(n_rows, self._constant_class())
-        return np.full(n_rows, self.class_prior_.argmax())
+            return np.array([self._constant_class()])
+        return np.array([self.class_prior_.argmax()])
 
     def _constant_class(self) -> int:
         labels, constant = self.classes_.tolist(), np.asarray(self.constant).item()
@@ -179,13 +179,13 @@ class DummyRegressor(_Baseline, Regressor):
         targets, weights = read_targets(y, n_rows), read_weights(sample_weight, n_rows)
         if self.strategy in ("constant", "quantile") and getattr(self, self.strategy) is None:
             raise ValueError(f"With strategy={self.strategy!r}, {self.strategy} must be given.")
+        if weights is not None:
+            targets, weights = targets[weights > 0], weights[weights > 0]
         if self.strategy == "constant":
             value = self.constant
         elif self.strategy == "mean":
-            value = column_spread(read_table(targets[:, None]), weights).mean
+            value = targets[0] + mean_errors(targets, None, weights)[0]
         else:
-            if weights is not None:
-                targets, weights = targets[weights > 0], weights[weights > 0]
             level: Any = 0.5 if self.strategy == "median" else self.quantile
             value = weighted_quantile(targets, weights, level)
         self.constant_ = np.array(value, np.float64).reshape(1, 1)

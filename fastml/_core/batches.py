@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from fastml._core.column import in_order, integer_codes
+from fastml._core.codes import integer_codes
+from fastml._core.column import in_order
 from fastml._core.indicators import Indicators
 from fastml._core.reshape import columns_of, with_unseen_as_levels
 from fastml._core.schema import Schema, unseen_reported

@@ -9,6 +9,7 @@ from unicodedata import normalize
 
 import numpy as np
 
+from fastml._core.codes import look_up, weigh
 from fastml._core.dates import days_of_object, format_days
 from fastml._core.text import doubt_about, odd_values
 from fastml._core.values import (
@@ -93,11 +94,10 @@ class Column:
 
     def narrow(self, codes: Array) -> tuple["Column", Array]:
         """Keep only the levels that `codes` uses, and renumber the codes to match."""
-        positions = integer_codes(codes)
-        used = _count(positions, len(self.levels)) > 0
+        used = weigh(codes, len(self.levels))[:-1] > 0
         if used.all():
             return self, codes
-        return replace(self, levels=self.levels[used]), _recode(np.cumsum(used) - 1, positions)
+        return replace(self, levels=self.levels[used]), _recode(np.cumsum(used) - 1, codes)
 
     def _read_categories(self, coded: Coded, kind: Kind, what: str) -> tuple[Array, Coded | None]:
         keys = _as_levels(coded.values, kind, what)
@@ -106,7 +106,7 @@ class Column:
         strange = np.isnan(known) & np.array([key is not None for key in keys])
         if not strange.any():
             return codes, None
-        rows = np.append(strange, False).take(coded.codes)
+        rows = look_up(np.append(strange, False), coded.codes)
         unseen = Coded(object_array(keys), np.where(rows, coded.codes, -1))
         return codes, unseen if rows.any() else None
 
@@ -125,7 +125,7 @@ def learn_column(name: str, values: Values, declared: bool) -> tuple[Column, Arr
         return Column(name, kind), numbers
 
     coded = factorize(values)
-    counts = _count(coded.codes, len(coded.values))
+    counts = weigh(coded.codes, len(coded.values))[:-1]
     keys = _as_levels(coded.values, kind, what)
     observed = [key for key, count in zip(keys, counts.tolist(), strict=True) if count]
     levels = [level for level in dict.fromkeys(observed) if level is not None]
@@ -149,11 +149,6 @@ def column_with_levels(name: str, values: Array, ordered: bool) -> Column:
     return column if column.is_categorical else Column(name, "category")
 
 
-def integer_codes(codes: Array) -> Array:
-    """Turn a table's float codes into integers, with -1 for missing."""
-    return np.asarray(np.fmax(codes, -1), dtype=np.intp)
-
-
 def _ready_numbers(column: Values) -> Array | None:
     """Return a column of numbers that kernels can read as it is."""
     if not (isinstance(column, Plain) and column.gaps is None and column.days_of is None):
@@ -168,12 +163,8 @@ def in_order(levels: list[Any]) -> list[Any]:
     return sorted(level for level in levels if type(level) is not str) + sorted(words)
 
 
-def _count(codes: Array, n_values: int) -> Array:
-    return np.bincount(np.add(codes, 1, dtype=np.intp), minlength=n_values + 1)[1:]
-
-
 def _recode(new_codes: Array, codes: Array) -> Array:
-    return np.concatenate([new_codes, _GAP], dtype=np.float32).take(codes)
+    return look_up(np.concatenate([new_codes, _GAP], dtype=np.float32), codes)
 
 
 def _as_levels(values: Array, kind: Kind, what: str) -> list[Any]:

@@ -65,8 +65,9 @@ class Design:
         offsets = np.zeros(matrix.shape[1])
         offsets += intercept
         packed, packed_coef, stored = self.layout, matrix, None
-        if self._split is not None:
-            packed, places, stored = self._split
+        # Only a centre is a reason to write a narrow sparse row out: it keeps the digits.
+        if parts := split(packed) if centre is None and self.table.is_hollow else self._split:
+            packed, places, stored = parts
             matrix, packed_coef = np.ascontiguousarray(matrix), matrix[places]
             if centre is not None:
                 offsets -= np.einsum("j,jk", _without(centre, places), matrix)
@@ -75,7 +76,13 @@ class Design:
         def multiply(rows: slice) -> bool:
             span = rows.start, rows.stop
             finite = linear.multiply_packed(packed, *span, centre, packed_coef, offsets, out)
-            return finite and (not stored or linear.add_stored_product(stored, *span, matrix, out))
+            if stored and stored.factors:
+                linear.add_factor_product(stored, *span, matrix, out)
+            elif stored:
+                csr = stored.matrix
+                arrays = csr.data, csr.indices, csr.indptr[rows.start : rows.stop + 1]
+                finite &= linear.add_sparse_product(*arrays, stored.threshold, matrix, out[rows])
+            return finite
 
         work = self._work(matrix.shape[1])
         if not all(map_blocks(multiply, self.n_rows, work, "Predicting", self.n_jobs)):

@@ -255,7 +255,7 @@ class Classifier(Estimator):
     @staticmethod
     def _score_of(predicted: NDArray[Any], y: ArrayLike, sample_weight: ArrayLike | None) -> float:
         classes, codes = encode_labels(y, len(predicted))
-        return accuracy(classes[codes], predicted, read_weights(sample_weight, len(predicted)))
+        return accuracy(classes.take(codes), predicted, read_weights(sample_weight, len(predicted)))
 
 
 class Regressor(Estimator):

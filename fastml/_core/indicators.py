@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastml._core.column import integer_codes
+from fastml._core.codes import integer_codes
 from fastml._core.memory import require_memory
 from fastml._core.values import Array, object_array
 

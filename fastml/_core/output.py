@@ -9,7 +9,8 @@ import numpy as np
 
 from fastml._core import sklearn_glue
 from fastml._core.blocks import map_blocks
-from fastml._core.column import Column, integer_codes
+from fastml._core.codes import integer_codes
+from fastml._core.column import Column
 from fastml._core.memory import require_memory
 from fastml._core.reshape import as_table
 from fastml._core.table import Table
@@ -97,8 +98,9 @@ def side_by_side(matrices: Sequence[Any], sparse_result: bool) -> Any:
     n_rows, dtypes = matrices[0].shape[0], [matrix.dtype for matrix in matrices]
     dtype = np.result_type(*dtypes) if all(d.kind in "fiub" for d in dtypes) else np.dtype(object)
     require_memory(dtype.itemsize * n_rows * edges[-1], f"A dense table of {edges[-1]:,} columns")
-    joined = np.empty((n_rows, edges[-1]), dtype)
     matrices = [matrix.tocsr() if is_sparse(matrix) else matrix for matrix in matrices]
+    by_columns = all(not is_sparse(matrix) and matrix.flags.f_contiguous for matrix in matrices)
+    joined = np.empty((n_rows, edges[-1]), dtype, "F" if by_columns else "C")
 
     def copy(rows: slice) -> None:
         for matrix, start, stop in zip(matrices, edges, edges[1:], strict=False):

@@ -18,7 +18,10 @@ def accuracy(labels: NDArray[Any], predicted: NDArray[Any], weights: Floats | No
             f"y has labels such as {label!r}, but the model predicts labels such as "
             f"{prediction!r}. Text never equals a number: give y the type that it had in fit."
         )
-    return float(np.average(labels == predicted, weights=weights))
+    hits = labels == predicted
+    if weights is None:
+        return int(np.count_nonzero(hits)) / len(hits)
+    return float(np.average(hits, weights=weights))
 
 
 def r_squared(

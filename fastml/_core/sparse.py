@@ -3,6 +3,7 @@
 SciPy's compiled routines trust a matrix's index arrays, so these are checked before any runs.
 """
 
+import copy
 from functools import cached_property
 from typing import Any
 
@@ -48,8 +49,9 @@ def with_float_values(matrix: Any) -> Any:
         return matrix
     lowest, highest = values.min(initial=0).item(), values.max(initial=0).item()
     small = values.dtype.kind != "f" and max(-lowest, highest) <= 2**24
-    values = values.astype(np.float32 if small else np.float64)
-    return sparse.csr_array((values, matrix.indices, matrix.indptr), shape=matrix.shape)
+    matrix = copy.copy(matrix)  # Ten times quicker than the constructor, with its checks.
+    matrix.data = values.astype(np.float32 if small else np.float64)
+    return matrix
 
 
 def require_sound(matrix: Any) -> None:
@@ -62,7 +64,7 @@ def require_sound(matrix: Any) -> None:
 def _canonical(X: Any) -> Any:
     """Return CSR with sorted indices, no duplicates and no stored zeros; X's own arrays if fit."""
     if X.format == "csr" and _is_ready(X):
-        return sparse.csr_array((X.data, X.indices, X.indptr), shape=X.shape)
+        return X if type(X) is sparse.csr_array else sparse.csr_array(X)
     matrix = _rebuild(X).tocsr()
     if X.format == "lil":
         matrix = _rebuild(matrix)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastml._core.column import integer_codes
+from fastml._core.codes import integer_codes, weigh
 from fastml._core.indicators import Indicators
 from fastml._core.sources import Source
 from fastml._core.values import TIME_KINDS, Array, Coded, Plain, Values
@@ -51,6 +51,11 @@ class Table:
     @property
     def is_sparse(self) -> bool:
         return not isinstance(self.data, np.ndarray | list)
+
+    @property
+    def is_hollow(self) -> bool:
+        """Whether the table is sparse, and leaves out most of its cells."""
+        return self.is_sparse and 2 * self.n_cells < self.n_rows * self.n_columns
 
     @property
     def n_cells(self) -> int:
@@ -118,9 +123,7 @@ class Table:
 
     def level_weights(self, index: int, weights: Array | None = None) -> Array:
         """Return the weight of each level of a categorical column, then that of its gaps."""
-        n_slots = len(self.schema.special[index].levels) + 1
-        totals = np.bincount(integer_codes(self.column(index)) + 1, weights, n_slots)
-        return np.concatenate([totals[1:], totals[:1]])
+        return weigh(self.column(index), len(self.schema.special[index].levels), weights)
 
     def indicators(self, weights: Array | None = None, *, drop_first: bool = False) -> Indicators:
         """Learn from these rows how to turn categories into indicator columns."""

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastml._core.codes import look_up, weigh
 from fastml._core.values import (
     Array,
     Coded,
@@ -39,7 +40,7 @@ def encode_column(
         _require_no_gaps(np.append(missing, True).take(codes), name)
     used = ~missing
     if isinstance(column, Coded):
-        used &= np.bincount(codes, minlength=len(values)) > 0
+        used &= weigh(codes, len(values))[:-1] > 0
     labels = _in_own_dtype(values[used])
     if kind == "number" and not (declared or fractions):
         _require_whole(labels, name)
@@ -49,9 +50,9 @@ def encode_column(
         types = " and ".join(sorted({type(label).__name__ for label in labels}))
         message = f"Unknown label type: {name} mixes {types}. Convert it to one type."
         raise ValueError(message) from None
-    new_codes = np.zeros(len(values), np.int32)
-    new_codes[used] = positions
-    return classes, new_codes.take(codes)
+    new_codes = np.zeros(len(values) + 1, np.int32)
+    new_codes[:-1][used] = positions
+    return classes, look_up(new_codes, codes)
 
 
 def positions(labels: Array, among: Array) -> Array:

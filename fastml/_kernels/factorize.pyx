@@ -1,6 +1,7 @@
 """Number the distinct items of a sequence in order of first appearance, in expected O(n).
 
 `codes[i]` is the number of item i, and `firsts[code]` the place where that item first appears.
+Codes are then read in any numeric type, with NaN or a negative number for a gap.
 """
 
 import numpy as np
@@ -10,6 +11,7 @@ from cpython.ref cimport PyObject
 from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libcpp.vector cimport vector
 
+from fastml._kernels.cells cimport Column, borrow, read_values
 from fastml._kernels.containers cimport refill
 
 ctypedef PyObject* PyObjectPointer
@@ -26,6 +28,7 @@ cdef enum:
     SLOTS_PER_ITEM = 4  # more slots cost cache; fewer, mispredicted probes
     RECENT_SLOTS = 8191  # objects remembered by address; a prime, as addresses are evenly spaced
     ROWS_BETWEEN_POLLS = 1024
+    TILE = 512  # codes converted at a time
 
 
 def factorize_rows(const word[:, :] items):
@@ -35,21 +38,31 @@ def factorize_rows(const word[:, :] items):
     cdef int bits = FIRST_SLOT_BITS
     cdef vector[int32_t] slots = vector[int32_t](<size_t>1 << bits, FREE)
     cdef vector[Py_ssize_t] firsts
-    cdef Py_ssize_t row
-    cdef size_t slot, code
+    cdef vector[uint64_t] hashes
+    cdef Py_ssize_t width = items.shape[1], row, place
+    cdef uint64_t mixed
+    cdef size_t slot, last = slots.size() - 1
+    cdef int32_t code
     with nogil:
         for row in range(items.shape[0]):
-            slot = find_slot(items, row, slots.data(), bits, firsts.data())
-            if slots[slot] != FREE:
-                out[row] = slots[slot]
-                continue
-            out[row] = slots[slot] = firsts.size()
-            firsts.push_back(row)
-            if firsts.size() * SLOTS_PER_ITEM > slots.size():
-                bits += 1
-                refill(&slots, <size_t>1 << bits, FREE)
-                for code in range(firsts.size()):
-                    slots[find_slot(items, firsts[code], slots.data(), bits, firsts.data())] = code
+            mixed = mix(items[row, 0]) if width else 0
+            for place in range(1, width):
+                mixed = mix(mixed ^ items[row, place])
+            slot = mixed >> (64 - bits)
+            code = slots[slot]
+            while code != FREE and not (
+                hashes[code] == mixed and (width == 1 or same_rows(items, row, firsts[code]))
+            ):
+                slot = (slot + 1) & last
+                code = slots[slot]
+            if code == FREE:
+                code = slots[slot] = firsts.size()
+                firsts.push_back(row)
+                hashes.push_back(mixed)
+                if firsts.size() * SLOTS_PER_ITEM > last:
+                    bits, last = bits + 1, 2 * last + 1
+                    spread_out(hashes, bits, &slots)
+            out[row] = code
     return codes, as_array(firsts)
 
 
@@ -89,19 +102,66 @@ def factorize_objects(items, poll):
     return codes, as_array(firsts)
 
 
-cdef inline size_t find_slot(
-    const word[:, :] items, Py_ssize_t row, const int32_t* slots, int bits, const Py_ssize_t* firsts
+def look_up(codes, const word[::1] values, word[:] out):
+    """Write each code's value. The last value is that of a gap."""
+    cdef Column column = borrow(codes, NULL)
+    cdef int32_t slots[TILE]
+    cdef Py_ssize_t start = 0, count, i
+    with nogil:
+        while start < out.shape[0]:
+            count = read_slots(column, start, out.shape[0], values.shape[0], slots)
+            for i in range(count):
+                out[start + i] = values[slots[i]]
+            start += count
+
+
+def add_weights(codes, const double[::1] weights, double[::1] totals):
+    """Add each row's weight, or 1, to its code's total. The last total is that of the gaps."""
+    cdef Column column = borrow(codes, NULL)
+    cdef int32_t slots[TILE]
+    cdef Py_ssize_t start = 0, n_rows = len(codes), count, i
+    cdef bint weighted = weights is not None
+    with nogil:
+        while start < n_rows:
+            count = read_slots(column, start, n_rows, totals.shape[0], slots)
+            for i in range(count):
+                totals[slots[i]] += weights[start + i] if weighted else 1
+            start += count
+
+
+cdef inline Py_ssize_t read_slots(
+    Column codes, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t n_slots, int32_t* slots
 ) noexcept nogil:
-    """Return the slot that holds this row's item, or else the free one where it belongs."""
-    cdef uint64_t mixed = 0
-    cdef Py_ssize_t place
-    for place in range(items.shape[1]):
-        mixed ^= items[row, place]
-        mixed = (mixed ^ (mixed >> 32)) * 0x9E3779B97F4A7C15ULL  # 2**64 over the golden ratio
-    cdef size_t slot = mixed >> (64 - bits)
-    while slots[slot] != FREE and not same_rows(items, row, firsts[slots[slot]]):
-        slot = (slot + 1) & ((<size_t>1 << bits) - 1)
-    return slot
+    """Read a tile of codes, and count them. Any that is out of range takes the last slot."""
+    cdef Py_ssize_t count = min(stop - start, <Py_ssize_t>TILE), i
+    cdef double values[TILE]
+    cdef double last = n_slots - 1
+    read_values(codes, start, count, values, 1)
+    for i in range(count):
+        values[i] = values[i] if values[i] >= 0 else last
+    for i in range(count):
+        values[i] = values[i] if values[i] < last else last
+    for i in range(count):
+        slots[i] = <int32_t>values[i]
+    return count
+
+
+cdef inline uint64_t mix(uint64_t bits) noexcept nogil:
+    """A hash that can be undone, so one word needs no further comparison."""
+    return (bits ^ (bits >> 32)) * 0x9E3779B97F4A7C15ULL  # 2**64 over the golden ratio
+
+
+cdef int spread_out(
+    const vector[uint64_t]& hashes, int bits, vector[int32_t]* slots
+) except -1 nogil:
+    cdef size_t n_slots = <size_t>1 << bits, slot, code
+    refill(slots, n_slots, FREE)
+    for code in range(hashes.size()):
+        slot = hashes[code] >> (64 - bits)
+        while slots[0][slot] != FREE:
+            slot = (slot + 1) & (n_slots - 1)
+        slots[0][slot] = code
+    return 0
 
 
 cdef inline bint same_rows(const word[:, :] items, Py_ssize_t a, Py_ssize_t b) noexcept nogil:

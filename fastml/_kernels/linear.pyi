@@ -21,7 +21,15 @@ def multiply_packed(
     intercept: _Floats,
     out: _Floats,
 ) -> bool: ...
-def add_stored_product(layout: Any, start: int, stop: int, coef: _Floats, out: _Floats) -> bool: ...
+def add_factor_product(layout: Any, start: int, stop: int, coef: _Floats, out: _Floats) -> None: ...
+def add_sparse_product(
+    values: NDArray[np.floating],
+    columns: NDArray[np.integer],
+    row_starts: NDArray[np.integer],
+    binarize: float | None,
+    coef: _Floats,
+    out: _Floats,
+) -> bool: ...
 def transpose_packed(
     layout: Any, start: int, stop: int, centre: _Floats | None, values: _Floats, out: _Floats
 ) -> None: ...

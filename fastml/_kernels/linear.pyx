@@ -4,13 +4,15 @@ Each product has a form for packed columns, which costs p k a row, and one for s
 which costs k an entry. A row's product does not depend on the rows around it.
 """
 
+from cython cimport floating
 from libc.stdint cimport int32_t
 from libcpp.vector cimport vector
 
 from fastml._kernels.blocks cimport Blocks, next_block, open_blocks
+from fastml._kernels.cells cimport index
 from fastml._kernels.containers cimport refill
 from fastml._kernels.design cimport (
-    UNKNOWN, Factor, Reader, Stored, borrow_design, dot_stored, pack, padded, place_of,
+    UNKNOWN, Factor, Reader, Stored, binarized, borrow_design, pack, padded, place_of,
     read_stored, zeros,
 )
 from fastml._kernels.simd cimport HALF, dload, dsplat, dstore, vd
@@ -58,6 +60,12 @@ def multiply_packed(
     cdef double* sums = zeros(sum_space, blocks.length * width)
     cdef double value
     with nogil:
+        if p == 0:
+            for j in range(k):
+                value = intercept[j]
+                for i in range(start, stop):
+                    out[i, j] = value
+            start = stop
         for i in range(p):
             for j in range(k):
                 factors[i * step + j * coef_step] = coef[i, j]
@@ -81,19 +89,17 @@ def multiply_packed(
     return finite
 
 
-def add_stored_product(
+def add_factor_product(
     layout, Py_ssize_t start, Py_ssize_t stop, const double[:, ::1] coef, double[:, ::1] out
 ):
-    """Add X coef to these rows of `out`. Say whether the sparse matrix gave finite sums."""
+    """Add the indicator columns' share of X coef to these rows of `out`."""
     cdef Reader reader
     borrow_design(layout, &reader)
     cdef Py_ssize_t k = out.shape[1], row, f, i, j
     cdef vector[double] average = vector[double](k)
     cdef const Factor* factor
-    cdef double* sums
-    cdef bint finite = True, averaged
+    cdef bint averaged
     cdef int32_t place
-    cdef Stored stored
     with nogil:
         for f in range(<Py_ssize_t>reader.factors.size()):
             factor, averaged = &reader.factors[f], False
@@ -111,36 +117,63 @@ def add_stored_product(
                 elif place == UNKNOWN:
                     for j in range(k):
                         out[row, j] += average[j]
-        for row in range(start, stop if reader.matrix.is_sparse else start):
-            stored, sums = read_stored(&reader, row), &out[row, 0]
+
+
+def add_sparse_product(
+    const floating[::1] values, const index[::1] columns, const index[::1] row_starts,
+    binarize, const double[:, ::1] coef, double[:, ::1] out,
+):
+    """Add X coef to `out`, for the CSR rows between `row_starts`. Say whether all are finite."""
+    cdef Py_ssize_t k = out.shape[1], row, begin, count, i
+    cdef double threshold = -1 if binarize is None else binarize
+    cdef const double* factors = &coef[0, 0]
+    cdef double* sums = &out[0, 0]
+    cdef double total
+    cdef bint finite = True
+    with nogil:
+        for row in range(out.shape[0]):
+            begin, count = row_starts[row], row_starts[row + 1] - row_starts[row]
             if k == 1:
-                sums[0] += dot_stored(stored, &coef[0, 0])
-            else:
-                add_terms(stored, &coef[0, 0], k, sums)
+                total = sums[0]
+                for i in range(begin, begin + count):
+                    total += as_read(values[i], threshold) * factors[columns[i]]
+                sums[0] = total
+            elif count:
+                add_terms(&values[begin], &columns[begin], count, threshold, factors, k, sums)
             finite &= sums[0] - sums[0] == 0
+            sums += k
     return finite
 
 
+cdef inline double as_read(double value, double threshold) noexcept nogil:
+    return value if threshold < 0 else binarized(value, threshold)
+
+
 cdef inline void add_terms(
-    Stored stored, const double* coef, Py_ssize_t k, double* out
+    const floating* values, const index* columns, Py_ssize_t count, double threshold,
+    const double* coef, Py_ssize_t k, double* out,
 ) noexcept nogil:
     """Add each value times its row of k coefficients, with the sums kept in registers."""
-    cdef Py_ssize_t done = k // HALF * HALF, i, j, last
-    cdef double first, second
+    cdef Py_ssize_t done = k // HALF * HALF, i, j, middle, last
+    cdef double value, first, second, third
+    cdef const double* factors
     cdef vd sums
     for j in range(k // HALF):
         sums = dload(out + j * HALF)
-        for i in range(stored.count):
-            sums += dsplat(stored.values[i]) * dload(coef + stored.places[i] * k + j * HALF)
+        for i in range(count):
+            value = as_read(values[i], threshold)
+            sums += dsplat(value) * dload(coef + columns[i] * k + j * HALF)
         dstore(out + j * HALF, sums)
     while done < k:
-        last = min(done + 1, k - 1)
-        first, second = out[done], out[last]
-        for i in range(stored.count):
-            first += stored.values[i] * coef[stored.places[i] * k + done]
-            second += stored.values[i] * coef[stored.places[i] * k + last]
-        out[done], out[last] = first, second
-        done += 2
+        middle, last = min(done + 1, k - 1), min(done + 2, k - 1)
+        first, second, third = out[done], out[middle], out[last]
+        for i in range(count):
+            value, factors = as_read(values[i], threshold), coef + columns[i] * k
+            first += value * factors[done]
+            second += value * factors[middle]
+            third += value * factors[last]
+        out[done], out[middle], out[last] = first, second, third
+        done += 3
 
 
 def transpose_packed(

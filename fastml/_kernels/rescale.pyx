@@ -1,7 +1,7 @@
 """Copy a table's numbers as (x * factor - shift) / divisor + offset, with `fill` in place of NaN.
 
 `recipe` has those five as its rows, and a column for each of the table's. Arithmetic is in float64.
-Cells are taken in the order in which the output stores them, a tile at a time.
+Cells are taken a tile at a time, each a run of the output's memory.
 """
 
 from cython cimport floating
@@ -50,21 +50,20 @@ def rescale_rows(data, const double[:, ::1] recipe, floating[::1] out):
 
 
 def rescale_columns(data, Py_ssize_t start, const double[:, ::1] recipe, floating[:, :] out):
-    """Write the rows from `start` on, column by column. Return whether they lack infinity."""
+    """Write the rows from `start` on to a column-major `out`. Say whether they lack infinity."""
     cdef Cells cells
     borrow_table(data, &cells)
-    cdef Py_ssize_t done, count, column
+    cdef Py_ssize_t done = 0, count, column
     cdef bint infinite = False
     with nogil:
-        for column in range(out.shape[1]):
-            done = 0
-            while done < out.shape[0]:
-                count = min(<Py_ssize_t>TILE, out.shape[0] - done)
+        while done < out.shape[0]:
+            count = min(<Py_ssize_t>TILE, out.shape[0] - done)
+            for column in range(out.shape[1]):
                 infinite |= write_tile(
                     column_of(&cells, column), start + done, count,
                     &recipe[0, column], recipe.shape[1], 0, &out[done, column],
                 )
-                done += count
+            done += count
     return not infinite
 
 

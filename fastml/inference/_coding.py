@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml._core.column import Column, integer_codes
+from fastml._core.codes import integer_codes
+from fastml._core.column import Column
 from fastml._core.memory import require_memory
 from fastml._core.schema import Schema
 from fastml._core.table import Table, read_table

@@ -64,6 +64,8 @@ class LinearRegressor(Regressor):
 
     def _combine(self, design: Design) -> Floats:
         """Work from a point among the rows, so that a far-off origin costs no digits."""
+        if design.table.is_hollow:  # Most of its cells lie at the origin.
+            return design.product(self.coef_.T, self.intercept_)
         level = self.intercept_ + (self.coef_ * self._centre).sum(axis=-1) + self._rounding
         return design.product(self.coef_.T, level, self._centre)
 

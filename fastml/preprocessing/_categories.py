@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from fastml._core.blocks import map_blocks
-from fastml._core.column import Column, column_with_levels, integer_codes
+from fastml._core.codes import look_up
+from fastml._core.column import Column, column_with_levels
 from fastml._core.estimator import Traits
 from fastml._core.frames import open_vector
 from fastml._core.parameters import Choice, Instance, Integer, Real, Satisfies
@@ -144,6 +145,8 @@ class Encoder(TableTransformer):
         self, table: Table, known: Sequence[Array], unknown: Sequence[Any], dtype: DTypeLike
     ) -> Array:
         """Return `known[j][category]` for each cell of column j, or else `unknown[j]`."""
+        if np.dtype(dtype).itemsize > 8:
+            return self._look_up(table, known, unknown, np.float64).astype(dtype)
         lookups, strangers = [], {}
         for index, column in table.schema.special.items():
             n_levels = int(self.schema_.n_levels[index])
@@ -161,7 +164,7 @@ class Encoder(TableTransformer):
 
         def write(rows: slice) -> None:
             for index, codes, lookup in lookups:
-                result[rows, index] = lookup.take(integer_codes(codes[rows]))
+                look_up(lookup, codes[rows], result[rows, index])
 
         map_blocks(write, table.n_rows, result.size, "Encoding")
         return result

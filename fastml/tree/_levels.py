@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastml._core.column import integer_codes
+from fastml._core.codes import integer_codes
 from fastml._core.schema import Schema
 from fastml._core.values import Floats
 from fastml._kernels.grow import MAX_SUBSET_LEVELS
