@@ -99,6 +99,20 @@ def test_products_and_rows_match_the_written_matrix(kind, shape, k):
     assert_array_equal(design.rows(rows, centre, scales), (matrix[rows] - centre) * scales[:, None])
 
 
+@pytest.mark.parametrize("threshold", [None, 0.5])
+@pytest.mark.parametrize("k", [1, 2, 3, 5, 15])
+def test_products_of_a_narrow_table_of_mostly_zeros(threshold, k):
+    X = sparse.random_array((300, 6), density=0.2, format="csr", rng=0)
+    design, matrix = design_and_matrix(X)
+    design.layout = design.layout._replace(threshold=threshold)
+    coef = np.random.default_rng(0).normal(size=(6, k))
+    read = matrix if threshold is None else matrix > threshold
+    assert_allclose(design.product(coef, coef[0]), read @ coef + coef[0], atol=1e-12)
+    X.data[-1] = np.inf
+    with pytest.raises(ValueError, match="holds infinity"):
+        design.product(coef)
+
+
 @pytest.mark.parametrize("kind", ["frame", "many levels"])
 @pytest.mark.parametrize("drop_first", [False, True])
 def test_unknown_categories_are_the_average_of_the_levels(kind, drop_first):

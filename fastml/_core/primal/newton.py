@@ -21,8 +21,8 @@ from fastml._core.primal.search import ROUNDING, search
 from fastml._core.primal.steps import Diagonal, Model, Smooth, Thresholded
 from fastml._core.primal.wide import RowSpace
 from fastml._core.threads import Job
-from fastml._kernels.hinges import descend
 from fastml._core.values import Floats
+from fastml._kernels.hinges import descend
 
 # A Hessian that costs more steps than this is put off.
 _MOST_PATIENCE = 20
