@@ -28,7 +28,7 @@ test-sanitized:
 test-oldest:
 	mkdir -p build
 	grep -o '"[A-Za-z][^"]*>=[0-9.]*' pyproject.toml | sed 's/"//; s/\[.*]//; s/>=/==/' > build/oldest.txt
-	PIP_CONSTRAINT=build/oldest.txt $(MAKE) test VENV=.venv-oldest OPTIONS=cpu_levels=baseline
+	PIP_CONSTRAINT=$(CURDIR)/build/oldest.txt $(MAKE) test VENV=.venv-oldest OPTIONS=cpu_levels=baseline
 
 # import-linter reads the source folder, which the editable install would hide from it.
 lint: dev $(VENV)/lint.group
