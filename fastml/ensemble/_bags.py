@@ -246,10 +246,6 @@ class Bagging(Copies, Bagged):
         require_memory(16 * n_rows * self._width, "a value for each row and class")
         return np.zeros((n_rows, self._width))
 
-    def _predict(self, X: Any, method: str) -> Array:
-        self._check_fitted()
-        return next(self._predict_path(X, [len(self)], method))
-
     def _predict_path(self, X: Any, values: Sequence[int], method: str) -> Iterator[Array]:
         X, walker = self._read_input(X), self._walker()
         sums = self._new_sums(count_rows(X))

@@ -1,6 +1,6 @@
 """What the two AdaBoosts share: the rounds, and the rows' weights between them."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from itertools import islice
@@ -86,10 +86,6 @@ class Boosting(Copies):
         """Let a search score every `n_estimators` from the first rounds of one fit."""
         return "n_estimators", max
 
-    def _predict_path(self, X: Any, values: Sequence[int], method: str) -> Iterator[Array]:
-        """Yield the output of `method` from each of these ascending numbers of members."""
-        raise NotImplementedError
-
     def _odds_of_chance(self, lesson: Lesson) -> float:
         """Return the odds of error at which a member is worthless."""
         raise NotImplementedError
@@ -105,10 +101,6 @@ class Boosting(Copies):
     def _stages(self, X: Any, method: str) -> Iterator[Array]:
         self._check_fitted()
         return self._predict_path(X, range(1, len(self) + 1), method)
-
-    def _predict(self, X: Any, method: str) -> Array:
-        self._check_fitted()
-        return next(self._predict_path(X, [len(self)], method))
 
     @property
     def _weights(self) -> Floats:

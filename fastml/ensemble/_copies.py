@@ -1,6 +1,6 @@
 """Ensembles whose members are copies of one estimator."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
@@ -161,6 +161,14 @@ n_jobs : int or None, default=None
             elif own_name in settings:
                 changes[name] = settings[own_name]
         return member.set_params(**changes) if changes else member
+
+    def _predict(self, X: Any, method: str) -> Array:
+        self._check_fitted()
+        return next(self._predict_path(X, [len(self)], method))
+
+    def _predict_path(self, X: Any, values: Sequence[int], method: str) -> Iterator[Array]:
+        """Yield the output of `method` from each of these ascending numbers of members."""
+        raise NotImplementedError
 
     @contextmanager
     def _asking_members(self) -> Iterator[None]:

@@ -28,7 +28,7 @@ random_state : int, RandomState, Generator or None, default=None
     Seeds the draws."""
 
 
-class Draw(NamedTuple):
+class ClassDraw(NamedTuple):
     """A class's rows, and the positions among them of those that were drawn."""
 
     rows: Array
@@ -73,7 +73,7 @@ class Sampler(Estimator):
         """Return `count` positions among a class's `n_rows`."""
         raise NotImplementedError
 
-    def _build(self, X: Any, draws: list[Draw], rng: np.random.Generator) -> Any:
+    def _build(self, X: Any, draws: list[ClassDraw], rng: np.random.Generator) -> Any:
         """Return the table of the rows in `sample_indices_`."""
         return take_rows(X, self.sample_indices_)
 
@@ -90,7 +90,7 @@ class Sampler(Estimator):
             require_memory(8 * n_new * (1 + count_cells(X) / n_rows), f"{n_new:,} new rows")
         self.sampling_strategy_ = {classes.item(place): count for place, count in wanted.items()}
         rng = np.random.default_rng(draw_seeds(self.random_state, 1))
-        draws = [Draw(by_class[c], self._pick(counts[c], n, rng)) for c, n in wanted.items()]
+        draws = [ClassDraw(by_class[c], self._pick(counts[c], n, rng)) for c, n in wanted.items()]
         drawn = [draw.rows.take(draw.picks) for draw in draws]
         if self._grows:
             kept = np.arange(n_rows) if weights is None else np.flatnonzero(weights)

@@ -11,7 +11,7 @@ from fastml._core.random import RandomState
 from fastml._core.table import Table
 from fastml._core.values import TIME_KINDS, Array
 from fastml.imbalance._blend import Blend
-from fastml.imbalance._samplers import Draw, Sampler
+from fastml.imbalance._samplers import ClassDraw, Sampler
 from fastml.imbalance._strategy import strategy_rule
 from fastml.neighbors import NearestNeighbors
 
@@ -84,7 +84,7 @@ class SMOTE(Sampler):
         times[rng.choice(n_rows, count % n_rows, replace=False, shuffle=False)] += 1
         return np.arange(n_rows).repeat(times)
 
-    def _build(self, X: Any, draws: list[Draw], rng: np.random.Generator) -> Any:
+    def _build(self, X: Any, draws: list[ClassDraw], rng: np.random.Generator) -> Any:
         table = self._learn_table(X, self.categorical_features)
         table.require_finite(allow_missing=False)
         sources, special = self.sample_indices_, table.schema.special
