@@ -137,7 +137,6 @@ SPLITTERS: dict[str, tuple[str, dict[str, Any]]] = {
     "group-k-fold": ("GroupKFold", {}),
     "shuffle": ("ShuffleSplit", {"n_splits": 3, "random_state": 0}),
     "stratified-shuffle": ("StratifiedShuffleSplit", {"n_splits": 3, "random_state": 0}),
-    "stratified-group-k-fold": ("StratifiedGroupKFold", {}),
     "time-series": ("TimeSeriesSplit", {}),
 }
 KNN_GRID = "neighbors:KNeighborsClassifier", {"n_neighbors": range(1, 40, 2)}
@@ -159,6 +158,7 @@ EXTRA = [
         5_000_000,
         packages=WITH_ONEDAL,
     ),
+    race("split-stratified-group-k-fold-100k", 2, splitting, "StratifiedGroupKFold", 100_000),
     race("grid-forest-magic", None, searching, *FOREST_GRID, standard_magic),
     race("grid-pruning-magic", None, searching, *PRUNING_GRID, standard_magic),
 ]
