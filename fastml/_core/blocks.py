@@ -1,6 +1,7 @@
 """One pass over a table's rows, in blocks, on all threads."""
 
 from collections.abc import Callable
+from math import ceil
 from typing import TypeVar
 
 from fastml._core.threads import Job
@@ -9,6 +10,8 @@ _Result = TypeVar("_Result")
 
 # Smaller blocks share out more evenly; larger ones fill whole memory pages and cost less Python.
 BLOCK_CELLS = 2**19
+# A sparse table's entry, or its row, takes about as long to read as this many dense cells.
+CELLS_AN_ENTRY = 3
 _LEAST_ROWS = 64
 _SECONDS_A_CELL = 2e-9
 
@@ -24,7 +27,8 @@ def map_blocks(
     """Return `task(rows)` for each block of rows. The blocks do not depend on the thread count."""
     if n_cells <= block_cells:
         return [task(slice(0, n_rows))]
-    step = max(_LEAST_ROWS, n_rows * block_cells // n_cells)
+    n_blocks = 2 * ceil(n_cells / block_cells / 2)  # Three would keep one of two threads waiting.
+    step = max(_LEAST_ROWS, ceil(n_rows / n_blocks))
     with Job(n_jobs, cost=n_cells * _SECONDS_A_CELL, label=label, total=n_rows) as job:
 
         def run(start: int) -> _Result:

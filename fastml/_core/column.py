@@ -66,8 +66,6 @@ class Column:
 
     def read(self, values: Values) -> tuple[Array, Coded | None]:
         """Encode new values. Also return, if there are any, the unseen categories alone."""
-        if self.kind == "number" and (numbers := _ready_numbers(values)) is not None:
-            return numbers, None
         what = f"Column {self.name!r}"
         kind, values = identify(values, what)
         if kind == "empty" or self.kind == "empty":
@@ -149,7 +147,7 @@ def column_with_levels(name: str, values: Array, ordered: bool) -> Column:
     return column if column.is_categorical else Column(name, "category")
 
 
-def _ready_numbers(column: Values) -> Array | None:
+def ready_numbers(column: Values) -> Array | None:
     """Return a column of numbers that kernels can read as it is."""
     if not (isinstance(column, Plain) and column.gaps is None and column.days_of is None):
         return None

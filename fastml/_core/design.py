@@ -140,7 +140,7 @@ class Design:
 
     def _work(self, n_outputs: int) -> int:
         """Return the cost of a product, in cells."""
-        return (self.table.n_cells + self.n_rows) * (1 + n_outputs // _OUTPUTS_A_READ)
+        return self.table.reading_cost * (1 + n_outputs // _OUTPUTS_A_READ)
 
 
 class PlainColumns(Design):

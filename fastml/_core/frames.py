@@ -4,6 +4,7 @@ A library is only ever taken from `sys.modules`: whoever holds its objects has i
 """
 
 import sys
+from functools import cached_property
 from itertools import count
 from typing import Any
 
@@ -36,6 +37,8 @@ def open_vector(vector: Any) -> Values:
     """Open a series, or anything that NumPy converts. The result may have any shape."""
     if isinstance(vector, Plain | Coded):
         return vector
+    if type(vector) is np.ndarray:
+        return Plain(vector)
     if _is_instance(vector, "pandas", "Series", "Index"):
         return _pandas_values(vector.array)
     if _is_instance(vector, "pandas.api.extensions", "ExtensionArray"):
@@ -58,11 +61,12 @@ class PandasSource(Source):
         self.n_rows, self.n_columns = frame.shape
         self.labels = list(map(str, frame.columns.tolist()))
         self._frame = frame
-        self._series: list[Any] = []
+
+    @cached_property
+    def _series(self) -> list[Any]:
+        return [series for _, series in self._frame.items()]
 
     def column(self, index: int) -> Values:
-        if not self._series:
-            self._series = [series for _, series in self._frame.items()]
         return _pandas_values(self._series[index].array)
 
     def matrix(self) -> Any:
@@ -92,8 +96,12 @@ class PolarsSource(Source):
         self.labels = frame.columns
         self._frame = frame
 
+    @cached_property
+    def _series(self) -> Any:
+        return self._frame.get_columns()
+
     def column(self, index: int) -> Values:
-        return _polars_values(self._frame.to_series(index))
+        return _polars_values(self._series[index])
 
     def matrix(self) -> Any:
         if self.n_rows > SMALL_FRAME_ROWS:

@@ -114,7 +114,7 @@ class Generative(Classifier, Generic[Statistics]):
     def predict(self, X: Any) -> Array:
         """Return the most probable class of each row."""
         scores = self._scores(self._read_rows(X))
-        return self.classes_.take(best_classes(scores, self.n_jobs))
+        return best_classes(scores, self.classes_, self.n_jobs)
 
     def predict_proba(self, X: Any) -> Floats:
         """Return the probability of each class, in the order of `classes_`."""

@@ -28,7 +28,7 @@ class LinearClassifier(Classifier):
     def predict(self, X: Any) -> NDArray[Any]:
         """Return the class with the highest score for each row."""
         scores = self.decision_function(X)
-        return self.classes_.take(best_classes(scores, getattr(self, "n_jobs", None)))
+        return best_classes(scores, self.classes_, getattr(self, "n_jobs", None))
 
     def _dense_coef(self) -> Floats:
         """Return `coef_` as an array, also after `sparsify`."""

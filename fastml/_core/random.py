@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 RandomState = int | np.random.RandomState | np.random.Generator | None
 
-_ENTROPY_BYTES = 16
+_ENTROPY_DRAWS = 3  # of 53 bits each
 
 
 def draw_seeds(random_state: RandomState, count: int) -> NDArray[np.uint64]:
@@ -17,5 +17,5 @@ def draw_seeds(random_state: RandomState, count: int) -> NDArray[np.uint64]:
         entropy = int(random_state)
     else:
         source = np.random if random_state is None else random_state
-        entropy = int.from_bytes(source.bytes(_ENTROPY_BYTES))
+        entropy = int.from_bytes(source.random(_ENTROPY_DRAWS).tobytes())
     return np.asarray(np.random.SeedSequence(entropy).generate_state(count, np.uint64), np.uint64)

@@ -39,7 +39,7 @@ def select_columns(table: Table, positions: Sequence[int]) -> Table:
     table = with_unseen_as_levels(table)
     schema = table.schema
     data: Any = table.data[:, positions] if table.is_sparse else list(map(table.column, positions))
-    if table.is_sparse:
+    if table.is_sparse and list(positions) != sorted(positions):
         data.sort_indices()
     labels = None if schema.names is None else schema.names[positions].tolist()
     special = {k: schema.special[j] for k, j in enumerate(positions) if j in schema.special}

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, get_args
 
 import numpy as np
 
-from fastml._core.column import Column, learn_column
+from fastml._core.column import Column, learn_column, ready_numbers
 from fastml._core.errors import warn
 from fastml._core.frames import open_source
 from fastml._core.picking import declared_positions
@@ -197,7 +197,10 @@ class Schema:
 
     def _read_columns(self, source: Source, places: Sequence[int], n_jobs: int | None) -> Table:
         def read(index: int) -> tuple[Array, Coded | None]:
-            return self.columns[index].read(source.column(places[index]))
+            values = source.column(places[index])
+            if index not in self.special and (numbers := ready_numbers(values)) is not None:
+                return numbers, None
+            return self.columns[index].read(values)
 
         results = _map_columns(read, self.n_columns, source.n_rows, n_jobs)
         unseen = {index: found for index, (_, found) in enumerate(results) if found is not None}

@@ -1,9 +1,9 @@
 """From class scores to probabilities and choices."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fastml._core.blocks import map_blocks
+from fastml._core.values import Array, Floats
 from fastml._kernels.softmax import normalise
 from fastml._kernels.votes import first_best
 
@@ -11,9 +11,7 @@ from fastml._kernels.votes import first_best
 _CELLS_A_SCORE = 4
 
 
-def softmax(
-    scores: NDArray[np.float64], n_jobs: int | None = None, *, log: bool = False
-) -> NDArray[np.float64]:
+def softmax(scores: Floats, n_jobs: int | None = None, *, log: bool = False) -> Floats:
     """Return each row's probabilities, or their logarithms. 1-D scores are log-odds."""
     out = np.empty((len(scores), 2) if scores.ndim == 1 else scores.shape)
     matrix = np.ascontiguousarray(scores).reshape(len(scores), -1)
@@ -25,11 +23,13 @@ def softmax(
     return out
 
 
-def best_classes(scores: NDArray[np.float64], n_jobs: int | None = None) -> NDArray[np.intp]:
-    """Return the position of each row's first highest score. 1-D scores are log-odds."""
-    if scores.ndim == 1:
-        return (scores > 0).astype(np.intp)
-    parts = map_blocks(
-        lambda rows: first_best(scores[rows]), len(scores), scores.size, "Predicting", n_jobs
-    )
-    return np.concatenate(parts)
+def best_classes(scores: Floats, classes: Array, n_jobs: int | None = None) -> Array:
+    """Return the class of each row's first highest score. 1-D scores are log-odds."""
+    out = np.empty(len(scores), classes.dtype)
+
+    def choose(rows: slice) -> None:
+        best = first_best(scores[rows]) if scores.ndim == 2 else scores[rows] > 0
+        classes.take(best, out=out[rows], mode="clip")  # The default mode would buffer `out`.
+
+    map_blocks(choose, len(out), scores.size + out.size, "Predicting", n_jobs)
+    return out

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastml._core.blocks import map_blocks
+from fastml._core.blocks import CELLS_AN_ENTRY, map_blocks
 from fastml._core.memory import require_memory
 from fastml._core.sources import Source, require_two_dimensions
 from fastml._core.values import Plain, Values
@@ -43,14 +43,11 @@ class SparseSource(Source):
 
 
 def with_float_values(matrix: Any) -> Any:
-    """Return CSR with float32 values where that is exact, and float64 otherwise."""
-    values = matrix.data
-    if values.dtype in (np.float32, np.float64):
+    """Return CSR with float32 values if that holds all of their type, and else with float64."""
+    if matrix.dtype in (np.float32, np.float64):
         return matrix
-    lowest, highest = values.min(initial=0).item(), values.max(initial=0).item()
-    small = values.dtype.kind != "f" and max(-lowest, highest) <= 2**24
     matrix = copy.copy(matrix)  # Ten times quicker than the constructor, with its checks.
-    matrix.data = values.astype(np.float32 if small else np.float64)
+    matrix.data = matrix.data.astype(np.float32 if matrix.dtype.itemsize <= 2 else np.float64)
     return matrix
 
 
@@ -91,7 +88,8 @@ def _is_ready(X: Any) -> bool:
     def check(rows: slice) -> bool:
         return is_canonical(values, columns, starts[rows.start : rows.stop + 1], X.shape[1])
 
-    return all(map_blocks(check, X.shape[0], len(values), "Checking a sparse table"))
+    n_cells = CELLS_AN_ENTRY * len(values)
+    return all(map_blocks(check, X.shape[0], n_cells, "Checking a sparse table"))
 
 
 def _rebuild(X: Any) -> Any:

@@ -85,7 +85,7 @@ def _summarise(table: Table, weights: Floats | None, units: Floats, n_jobs: int 
     total, *parts = map_blocks(
         summarise,
         table.n_rows,
-        table.n_cells,
+        table.reading_cost,
         "Measuring columns",
         n_jobs,
         max(BLOCK_CELLS, _CELLS_A_COLUMN * table.n_columns),

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fastml._core.blocks import CELLS_AN_ENTRY, map_blocks
 from fastml._core.codes import integer_codes, weigh
 from fastml._core.indicators import Indicators
 from fastml._core.sources import Source
@@ -13,8 +14,6 @@ from fastml._core.values import TIME_KINDS, Array, Coded, Plain, Values
 if TYPE_CHECKING:
     from fastml._core.schema import Schema
 
-# Cells tested at a time for infinity: few enough that the mask stays in the cache.
-_BLOCK_CELLS = 2**17
 # Up to this many cells, a sum in Python is quicker than a NumPy test.
 _FEW_CELLS = 32
 
@@ -62,6 +61,11 @@ class Table:
         """The number of values that the table stores."""
         return int(self.data.nnz) if self.is_sparse else self.n_rows * self.n_columns
 
+    @property
+    def reading_cost(self) -> int:
+        """The cost of one pass over the table, in dense cells."""
+        return (self.n_cells + self.n_rows) * (CELLS_AN_ENTRY if self.is_sparse else 1)
+
     def column(self, index: int) -> Array:
         """Return one column as a dense array."""
         if self.is_sparse:
@@ -71,12 +75,12 @@ class Table:
     def require_finite(self, allow_missing: bool = True) -> None:
         """Refuse infinity and, unless allowed, missing numbers. Categories may always have gaps."""
         data = self.data
-        if isinstance(data, np.ndarray):
-            suspects = range(self.n_columns if _any_refused(data, allow_missing) else 0)
-        elif isinstance(data, list):
-            suspects = range(self.n_columns)
-        else:
-            suspects = data.indices[_refused(data.data, allow_missing)][:1].tolist()
+        stored = data.data if self.is_sparse else data
+        if not isinstance(data, list) and not _any_refused(stored, allow_missing):
+            return
+        suspects: Any = range(self.n_columns)
+        if self.is_sparse:
+            suspects = data.indices[_refused(stored, allow_missing)][:1].tolist()
         for index in suspects:
             values = self.column(index)
             if not _any_refused(values, allow_missing):
@@ -178,10 +182,11 @@ def _any_refused(values: Array, allow_missing: bool) -> bool:
         return False
     if values.size <= _FEW_CELLS and math.isfinite(sum(values.ravel().tolist())):
         return False
-    if values.size <= _BLOCK_CELLS:
-        return bool(np.count_nonzero(_refused(values, allow_missing)))
-    if values.flags.f_contiguous:
-        values = values.T
-    step = max(1, _BLOCK_CELLS * len(values) // values.size)
-    blocks = (values[start : start + step] for start in range(0, len(values), step))
-    return any(_refused(block, allow_missing).any() for block in blocks)
+    lines = values.T if values.flags.f_contiguous else values
+    if lines.flags.c_contiguous:
+        lines = lines.reshape(-1)
+
+    def check(part: slice) -> bool:
+        return bool(np.count_nonzero(_refused(lines[part], allow_missing)))
+
+    return any(map_blocks(check, len(lines), lines.size, "Checking numbers"))

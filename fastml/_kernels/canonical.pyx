@@ -20,15 +20,19 @@ def is_canonical(
     if not 0 <= begin <= end <= min(values.shape[0], columns.shape[0]):
         return False
     cdef int64_t i, row, n_faults = 0, n_falls = 0
+    cdef index lowest = 0, highest = 0
     with nogil:
+        for row in range(1, row_starts.shape[0]):
+            n_faults += row_starts[row] < row_starts[row - 1]
         for i in range(begin, end):
-            n_faults += (values[i] == 0) | (columns[i] < 0) | (columns[i] >= n_columns)
+            n_faults += values[i] == 0
+        for i in range(begin, end):
+            lowest, highest = min(lowest, columns[i]), max(highest, columns[i])
         # Counting all falls and then taking back those between rows leaves loops that vectorise.
         for i in range(begin + 1, end):
             n_falls += columns[i] <= columns[i - 1]
-        for row in range(1, row_starts.shape[0]):
+        for row in range(0 if n_faults else row_starts.shape[0] - 1):
             i = row_starts[row]
-            n_faults += i < row_starts[row - 1]
-            if max(begin, <int64_t>row_starts[row - 1]) < i < end:
-                n_falls -= columns[i] <= columns[i - 1]
-    return n_faults == 0 and n_falls == 0
+            if begin < i < end:
+                n_falls -= (columns[i] <= columns[i - 1]) & (i < row_starts[row + 1])
+    return n_faults == n_falls == lowest == 0 and (highest < n_columns or begin == end)

@@ -1,58 +1,58 @@
 """Turn each row's class scores into probabilities, or their logarithms."""
 
 from libc.math cimport log1p
-from libcpp.algorithm cimport copy
 from libcpp.vector cimport vector
 
-from fastml._kernels.simd cimport HALF, vexp, vload, vstore
+from fastml._kernels.simd cimport HALF, dexp, dless, dload, dmax, dselect, dsplat, dstore, vd, vmask
 
 cdef enum:
-    RUN = 512  # Rows are taken about this many scores at a time, so that few classes fill vectors.
+    TILE_ROWS = 16  # They lie class by class, so that even two classes fill the vectors.
 
 
 def normalise(const double[:, ::1] scores, bint logarithms, double[:, ::1] out):
     """Write the softmax of each row. A single score is that of a second class against 0."""
-    cdef Py_ssize_t k = out.shape[1], length = RUN // k + 1, start = 0, count, i, j
-    cdef vector[double] powers = vector[double](length * k + HALF)
-    cdef vector[Py_ssize_t] best = vector[Py_ssize_t](length)
-    cdef double* row
-    cdef double top, rest
+    cdef Py_ssize_t k = out.shape[1], start = 0, count, i, j
+    cdef vector[double] space = vector[double](k * TILE_ROWS)
+    cdef double* tile = space.data()
     with nogil:
         while start < out.shape[0]:
-            count = min(length, out.shape[0] - start)
-            for i in range(count):
-                row = &out[start + i, 0]
-                if scores.shape[1] < k:
-                    top = scores[start + i, 0]
-                    row[0], row[1] = min(-top, 0.0), min(top, 0.0)
-                else:
-                    copy(&scores[start + i, 0], &scores[start + i, 0] + k, row)
-                best[i] = first_largest(row, k)
-                top = row[best[i]]
-                for j in range(k):
-                    row[j] -= top
-                    powers[i * k + j] = row[j]
-            for i in range((count * k + HALF - 1) // HALF):
-                vstore(&powers[i * HALF], vexp[double](vload(&powers[i * HALF])))
-            for i in range(count):
-                row, rest = &out[start + i, 0], 0
-                for j in range(k):
-                    rest += powers[i * k + j] * (j != best[i])
-                if logarithms:
-                    rest = log1p(rest)
-                    for j in range(k):
-                        row[j] -= rest
-                else:
-                    rest = 1 / (1 + rest)
-                    for j in range(k):
-                        row[j] = powers[i * k + j] * rest
+            count = min(<Py_ssize_t>TILE_ROWS, out.shape[0] - start)
+            for j in range(scores.shape[1]):
+                for i in range(count):
+                    tile[j * TILE_ROWS + i] = scores[start + i, j]
+            for i in range(TILE_ROWS if scores.shape[1] < k else 0):
+                tile[i], tile[TILE_ROWS + i] = min(-tile[i], 0.0), min(tile[i], 0.0)
+            for i in range((count + HALF - 1) // HALF):
+                normalise_lanes(tile + i * HALF, k, logarithms)
+            for j in range(k):
+                for i in range(count):
+                    out[start + i, j] = tile[j * TILE_ROWS + i]
             start += count
 
 
-cdef inline Py_ssize_t first_largest(const double* row, Py_ssize_t k) noexcept nogil:
-    cdef Py_ssize_t best = 0, j
-    cdef double top = row[0]
+cdef inline void normalise_lanes(double* tile, Py_ssize_t k, bint logarithms) noexcept nogil:
+    cdef vd zero = dsplat(0), one = dsplat(1), top = dload(tile), rest = zero, n_ties = -one
+    cdef vd gap, power
+    cdef vmask is_lower
+    cdef double lanes[HALF]
+    cdef Py_ssize_t j
     for j in range(1, k):
-        best += (j - best) * (row[j] > top)
-        top = max(top, row[j])
-    return best
+        top = dmax(dload(tile + j * TILE_ROWS), top)
+    # The top's own power of 1 stays out of the sum, where it would swallow the others' digits.
+    for j in range(k):
+        gap = dload(tile + j * TILE_ROWS) - top
+        power, is_lower = dexp(gap), dless(gap, zero)
+        rest += dselect(is_lower, power, zero)
+        n_ties += dselect(is_lower, zero, one)
+        dstore(tile + j * TILE_ROWS, gap if logarithms else power)
+    rest += n_ties
+    if logarithms:
+        dstore(lanes, rest)
+        for j in range(HALF):
+            lanes[j] = log1p(lanes[j])
+        for j in range(k):
+            dstore(tile + j * TILE_ROWS, dload(tile + j * TILE_ROWS) - dload(lanes))
+    else:
+        rest = one / (one + rest)
+        for j in range(k):
+            dstore(tile + j * TILE_ROWS, dload(tile + j * TILE_ROWS) * rest)

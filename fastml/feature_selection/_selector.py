@@ -87,6 +87,8 @@ class Selector(TableTransformer):
         if isinstance(data, np.ndarray) and data.flags.c_contiguous:
             return _gather(table, places, dtype), chosen.schema.special
         table.require_finite(allow_missing=False)
+        if table.is_sparse:  # These columns are a copy already.
+            return chosen.data.astype(dtype, copy=False), {}
         return rescale(chosen, dtype), chosen.schema.special
 
     def _names_out(self, names: list[str]) -> list[str]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastml._core.blocks import map_blocks
 from fastml._core.parameters import Choice, Real
 from fastml._core.quantile import weighted_quantile
 from fastml._core.scores import r_squared
@@ -20,6 +21,8 @@ from fastml.metrics._inputs import as_matrix, count_scored
 Multioutput = str | ArrayLike
 
 _MULTIOUTPUT = Choice("uniform_average", "raw_values", "variance_weighted")
+# A logarithm takes about as long as reading this many cells.
+_CELLS_A_LOG = 8
 
 
 def mean_squared_error(
@@ -216,7 +219,14 @@ def _of_logs(
     for name, values in ("y_true", targets), ("y_pred", predicted):
         if (least := values.min()) <= -1:
             raise ValueError(f"A log error needs values above -1, but {name} has {least:g}.")
-    return metric(np.log1p(targets), np.log1p(predicted), weights)
+    pair, logs = (targets, predicted), np.empty((2, len(targets)))
+
+    def take_logs(rows: slice) -> None:
+        for values, out in zip(pair, logs, strict=True):
+            np.log1p(values[rows], out=out[rows])
+
+    map_blocks(take_logs, len(targets), _CELLS_A_LOG * logs.size, "Scoring")
+    return metric(*logs, weights)
 
 
 def _absolute(targets: Floats, predicted: Floats, weights: Weights | None) -> float:

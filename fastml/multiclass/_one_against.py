@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from fastml._core.composite import available_if
-from fastml._core.interop import take_rows
+from fastml._core.interop import is_ours, take_rows
+from fastml._core.linear import SoftmaxClassifier
 from fastml._core.parameters import VERBOSE
 from fastml._core.table import Table
 from fastml._core.values import Array, Floats
@@ -102,7 +103,10 @@ class OneVsRestClassifier(Dichotomies):
     def predict(self, X: Any) -> Array:
         """Return the class whose member is the most confident."""
         X = self._read_input(X)
-        if not members_have("predict_proba")(self):
+        # Our logistic members all turn margins into probabilities by one rising function.
+        member = self.estimators_[0]
+        is_logistic = is_ours(member) and isinstance(member, SoftmaxClassifier)
+        if is_logistic or not hasattr(member, "predict_proba"):
             margins = self._all_margins(X)
             return self._labels(margins[0] > 0 if len(margins) == 1 else first_best(margins.T))
         chances = self._chances(X)

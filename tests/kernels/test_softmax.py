@@ -6,7 +6,7 @@ from scipy import special
 from fastml._core.softmax import softmax
 
 
-@pytest.mark.parametrize("shape", [(1, 2), (700, 3), (41, 26), (3, 600)])
+@pytest.mark.parametrize("shape", [(1, 2), (700, 3), (17, 2), (41, 26), (3, 600)])
 @pytest.mark.parametrize("scale", [0, 1, 1000])
 def test_softmax_matches_scipy(shape, scale):
     scores = np.random.default_rng(0).normal(size=shape) * scale
