@@ -84,6 +84,24 @@ def gram(matrix: NDArray[np.float64], n_jobs: int | None = None) -> NDArray[np.f
     return out
 
 
+def transformed(
+    square: NDArray[np.float64], matrix: NDArray[np.float64], n_jobs: int | None = None
+) -> NDArray[np.float64]:
+    """Return `matrix.T @ square @ matrix` for a symmetric `square`, likewise."""
+    n_rows, p = matrix.shape
+    out = np.empty((p, p))
+
+    def multiply(start: int) -> None:
+        panel, rest = slice(start, start + _PANEL), slice(start, None)
+        out[panel, rest] = block = matrix[:, panel].T @ square @ matrix[:, rest]
+        out[rest, panel] = block.T
+
+    cost = n_rows * p * (n_rows + p / 2) * _SECONDS_A_PRODUCT
+    with single_threaded_blas(), Job(n_jobs, cost=cost, label="Multiplying") as job:
+        job.map(multiply, range(0, p, _PANEL))
+    return out
+
+
 @cache
 def _libraries(with_scipy: bool) -> list[Any]:
     """Find the loaded BLAS libraries. That is slow, so only SciPy's arrival repeats it."""

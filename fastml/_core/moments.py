@@ -230,7 +230,8 @@ class _Rows(NamedTuple):
         table = self.design.table
         if not table.is_sparse:
             return None
-        counts = np.bincount(table.data.indices, minlength=table.n_columns)
+        counts = np.zeros(table.n_columns, np.intp)
+        np.add.at(counts, table.data.indices, 1)  # bincount would copy the indices
         return np.flatnonzero(counts > table.n_rows / 2)
 
 

@@ -27,6 +27,7 @@ from fastml._kernels.tiles cimport Ahead, add_products, rows_ahead
 
 cdef enum:
     CHAINS = 4  # independent sums, to hide the latency of addition
+    SQUARED_CELLS = 8192  # a block whose squares alone are summed is best kept within the cache
     MIRROR_SIDE = 32  # a square of this side stays in the cache while it is transposed
 
 cdef struct Queue:
@@ -54,8 +55,11 @@ def measure_packed(
     cdef double[:, :, ::1] mean_view = means, product_view = products
     cdef const double* row_weights = <const double*>NULL if weights is None else &weights[0]
     cdef const int32_t* row_codes = <const int32_t*>NULL if codes is None else &codes[0]
+    cdef Py_ssize_t length = BLOCK_ROWS
+    if diagonal:
+        length = min(length, max(SQUARED_CELLS // stride // CHAINS, 2) * CHAINS)
     cdef vector[double] space
-    cdef double* block = zeros(space, (min(<Py_ssize_t>BLOCK_ROWS, stop - start) + CHAINS) * stride)
+    cdef double* block = zeros(space, (min(length, stop - start) + CHAINS) * stride)
     cdef vector[Queue] queues = vector[Queue](n_classes)
     cdef Queue* queue
     with nogil:
@@ -68,7 +72,7 @@ def measure_packed(
             queue = &queues[0 if row_codes == NULL else row_codes[row]]
             queue.rows[queue.count] = row
             queue.count += 1
-            if queue.count == BLOCK_ROWS:
+            if queue.count == length:
                 add_block(&reader, queue, row_weights, diagonal, block, rows_ahead(&reader, row))
                 if atomic_load(&stopped[0], RELAXED):
                     break
@@ -96,10 +100,10 @@ cdef void add_block(
         pack(reader, queue.rows, 1, queue.offset, queue.origin)
     pack(reader, queue.rows, count, queue.origin, block)
     fill(block + count * stride, block + n_turns * CHAINS * stride, 0.0)
-    for i in range(BLOCK_ROWS):
+    for i in range(n_turns * CHAINS):
         weights[i] = 0 if i >= count else 1 if row_weights == NULL else row_weights[queue.rows[i]]
         weight += weights[i]
-    for i in range(BLOCK_ROWS):
+    for i in range(n_turns * CHAINS):
         roots[i] = weights[i] if row_weights == NULL else sqrt(weights[i])
 
     cdef double share = weight / (queue.weight + weight)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastml._core.blocks import map_blocks
 from fastml._core.design import Design
 from fastml._core.errors import warn
 from fastml._core.estimator import Traits
@@ -22,6 +23,8 @@ from fastml.feature_selection._selector import Selector
 
 # A column that leaves less than this share of the variation unexplained leaves only rounding.
 _PERFECT = 1e-14
+# A p-value takes as long as reading this many cells.
+_CELLS_A_TEST = 400
 
 
 def f_regression(
@@ -125,7 +128,11 @@ def _f_test(share: Array, df: Array, df_resid: Array) -> tuple[Floats, Floats]:
     rest = np.where(1 - share < _PERFECT, 0, 1 - share)
     with np.errstate(divide="ignore", invalid="ignore"):
         f_statistic = np.where((df > 0) & (df_resid > 0), share / rest * df_resid / df, np.nan)
-    return f_statistic, fdtrc(df, df_resid, f_statistic)
+
+    def test(part: slice) -> Floats:
+        return np.asarray(fdtrc(df[part], df_resid[part], f_statistic[part]))
+
+    return f_statistic, np.concatenate(map_blocks(test, len(df), len(df) * _CELLS_A_TEST, "Testing"))
 
 
 class SelectKBest(Selector):

@@ -174,9 +174,10 @@ class _Cholesky:
         mix[self.aliased, 0] = (2 + np.sin(self.aliased + 1)) / noise[self.aliased]
         for n_refinements in (0, 2):
             coef, residuals = self._project(mix, n_refinements)
-            if lengths(residuals) <= noise @ mix + noise[: self.p] @ np.abs(coef):
-                return True
-        return False
+            left, rounding = lengths(residuals), noise @ mix + noise[: self.p] @ np.abs(coef)
+            if not rounding < left <= _SUSPECT * self.condition * rounding:
+                break  # Refinement could not change the verdict.
+        return bool(left <= rounding)
 
     def _project(self, mix: Floats, n_refinements: int) -> tuple[Floats, Floats]:
         """Fit the sums X @ mix. Return the coefficients, and the residuals times root weights."""

@@ -8,6 +8,8 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from fastml._core.blas import transformed
+from fastml._core.moments import moments
 from fastml._core.blocks import BLOCK_CELLS, map_blocks
 from fastml._core.design import Design
 from fastml._core.values import Array, Floats
@@ -15,12 +17,14 @@ from fastml._core.weights import counts_rows
 from fastml.linear_model._factor import Factor
 from fastml.linear_model._sandwich import Sandwich
 from fastml.linear_model._summary import Summary
-from fastml.linear_model._triangles import cholesky, invert, lapack, lengths, solve
+from fastml.linear_model._triangles import cholesky, condition, invert, lapack, lengths, solve
 
 Weighting = Literal["counts", "fractions", "precision"]
 
 # Sparse rows are multiplied by this many columns at a time.
 _COLUMNS_A_PASS = 16
+# Below this condition number, robust errors keep eight digits though they square it.
+_MILD = 1e4
 
 
 class FittedRows(NamedTuple):
@@ -174,6 +178,8 @@ class Basis:
         robust: Sandwich,
     ) -> tuple[Floats, float]:
         """Return the robust covariance of the coordinates, and its degrees of freedom."""
+        if design.is_sparse and condition(self.root / lengths(self.root)) < _MILD:
+            return self._sparse_variance(design, residuals, weights, counted, robust)
         coordinates = self.locate(design)
 
         def scores(rows: slice | Array) -> Floats:
@@ -200,6 +206,35 @@ class Basis:
         if not root.diagonal().all():
             return math.nan
         return float(np.mean(solve(root, effects / scales, transposed=True) ** 2))
+
+    def _sparse_variance(
+        self,
+        design: Design,
+        errors: Floats,
+        weights: Floats | None,
+        counted: bool,
+        robust: Sandwich,
+    ) -> tuple[Floats, float]:
+        """Sum the scores of the columns themselves, and only then turn to the coordinates."""
+        matrix, at_origin, origin = self._from_origin()
+        if robust.needs_leverage:
+            own = 1 if weights is None or counted else weights
+            errors = errors * robust.inflation(own * self.leverage(design))
+        if weights is not None:
+            errors = np.where(weights > 0, errors, 0)
+
+        def scores(rows: slice | Array) -> Floats:
+            return np.column_stack([design.rows(rows, origin, errors[rows]), errors[rows]])
+
+        def square(scales: Floats | None) -> Floats:
+            if np.isnan(errors).any():
+                return np.full((self.p + 1, self.p + 1), np.nan)
+            found = moments(design, np.square(errors if scales is None else errors * scales))
+            mean = np.append(found.origin - (0 if origin is None else origin) + found.offset, 1)
+            return np.asarray(np.pad(found.products, (0, 1)) + np.outer(mean, found.weight * mean))
+
+        meat, df = robust.meat(scores, self.n_terms, weights, counted, design.n_jobs, square)
+        return transformed(meat, np.vstack([matrix, at_origin]), design.n_jobs), df
 
     def _from_origin(self) -> tuple[Floats, Floats, Floats | None]:
         """Return M, c and the origin, such that a row's coordinates are (x - origin) M + c."""

@@ -44,11 +44,13 @@ class Sandwich:
         weights: Floats | None,
         counted: bool,
         n_jobs: int | None = None,
+        square: Callable[[Floats | None], Floats] | None = None,
     ) -> tuple[Floats, float]:
         """Return the variance of the summed scores, and the degrees of freedom of its tests.
 
         `scores(rows)` gives a fresh row of `n_terms` for each of the rows. Weights repeat rows if
-        they are `counted`, and multiply their scores otherwise.
+        they are `counted`, and multiply their scores otherwise. `square(scales)`, if given, is a
+        quicker way to the products of all of the scores, each row times its scale.
         """
         present = None if weights is None else np.flatnonzero(weights)
         n = self.n_rows if present is None else len(present)
@@ -72,7 +74,7 @@ class Sandwich:
                 return _across_lags(rows, lags), n - n_terms
             scales = np.sqrt(weights) if weights is not None and counted else weights
             rows = _Rows(_scaled(scores, scales), present, self.n_rows, n_terms, n_jobs)
-            meat = rows.add_up(lambda span: _square(rows.scores(span)))
+            meat = square(scales) if square else rows.add_up(lambda at: _square(rows.scores(at)))
         return meat * (n * correction if self.cov_type == "HC1" else 1), n - n_terms
 
 

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastml._core.blas import gram
+from fastml._core.blas import gram, transformed
 from fastml._core.parameters import Choice, Integer
 from fastml._core.values import Array, Floats, quote
 from fastml._core.weights import read_weights
@@ -99,8 +99,8 @@ class TestedRegressor(LinearRegressor):
         else:
             rows = X, y, sample_weight
             variance, df = self._robust_variance(*rows, target, cov_type, groups, maxlags)
+            covariance = transformed(variance, basis.to_terms.T, self.n_jobs)
             with lapack():
-                covariance = basis.to_terms @ variance @ basis.to_terms.T
                 fields["f_statistic"] = basis.wald(variance, target)
             if np.isnan(variance).any():
                 notes.append(UNDEFINED.format(cov_type))

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
@@ -142,3 +143,20 @@ def test_bad_requests_name_their_cause(call, cause):
     X, y = problem()
     with pytest.raises(ValueError, match=cause):
         call(LinearRegression().fit(X, y), X, y)
+
+
+@pytest.mark.parametrize("cov_type", ["HC0", "HC1", "HC2", "HC3", "cluster", "HAC"])
+@pytest.mark.parametrize("unit", [None, 1, 0.3])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_many_levels_give_the_robust_errors_of_their_indicators(cov_type, unit, intercept):
+    rng, rows = np.random.default_rng(0), np.arange(700)
+    frame = pd.DataFrame({"x": rng.normal(5, size=700), "town": pd.Categorical(rows % 50)})
+    dense = pd.get_dummies(frame, drop_first=intercept).to_numpy(float)
+    y, weights = rng.normal(size=700) * frame["x"], unit and rows % 3 * unit
+    options = {"cov_type": cov_type, "groups": rows % 61 if cov_type == "cluster" else None}
+    found, expected = (
+        LinearRegression(fit_intercept=intercept).fit(X, y, weights).summary(X, y, weights, **options)
+        for X in (frame, dense)
+    )
+    assert_allclose(found.covariance, expected.covariance, atol=1e-10)
+    assert_allclose(found.f_statistic, expected.f_statistic, rtol=1e-6)
