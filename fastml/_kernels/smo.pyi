@@ -13,12 +13,6 @@ class Outcome(IntEnum):
     OVERFLOWED = 3
 
 class Solver:
-    multipliers: NDArray[np.float64]
-    residuals: NDArray[np.float64]
-    outcome: Outcome
-    n_steps: int
-    gap: float
-    intercept: float
     def __init__(
         self,
         kernel: Any,
@@ -27,10 +21,11 @@ class Solver:
         targets: NDArray[np.float64],
         lows: NDArray[np.float64],
         highs: NDArray[np.float64],
+        starts: NDArray[np.int64],
         epsilon: float,
         *,
         tolerance: float,
-        most_steps: int,
+        budgets: NDArray[np.int64],
         narrow_below: float,
         shrinks: bool,
         cache: NDArray[np.uint8],
@@ -38,3 +33,4 @@ class Solver:
         progress: NDArray[np.int64],
     ) -> None: ...
     def work(self) -> None: ...
+    def results(self) -> tuple[NDArray[Any], ...]: ...

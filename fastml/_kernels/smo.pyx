@@ -14,6 +14,7 @@ from libc.math cimport INFINITY, fabs, isnan, log
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libcpp.vector cimport vector
 
+from fastml._kernels.containers cimport refill
 from fastml._kernels.dual.active cimport (
     Active, Problem, activate_all, choose_rows, find_intercept, is_free, keep_active,
     list_unsettled, measure_gap, retain, set_multiplier,
@@ -56,75 +57,113 @@ cdef double THINNEST_MARGIN = 1e-13
 
 
 cdef class Solver:
-    """One problem, on the rows `ids` of a table. Any number of threads may call `work`."""
+    """Problems on the rows `ids` of a table, which lie end to end from their `starts`.
 
-    cdef readonly object multipliers, residuals
-    cdef readonly Outcome outcome
-    cdef readonly int64_t n_steps
-    cdef readonly double gap, intercept
+    They are solved in turn. Any number of threads may call `work`.
+    """
+
+    cdef double[::1] multipliers, residuals  # for each row
+    cdef double[::1] intercepts, gaps  # for each problem
+    cdef int64_t[::1] step_counts, outcomes
 
     cdef tuple borrowed
     cdef Source source
-    cdef Problem problem
+    cdef Problem whole, problem
+    cdef const int64_t[::1] starts, budgets
+    cdef Outcome outcome
     cdef Active active
     cdef Points points
     cdef Block block
     cdef Cache cache
     cdef Sweep sweep
     cdef Team team
-    cdef double* exact  # the residuals of `settled`
-    cdef vector[double] settled
+    cdef vector[double] settled, exact  # multipliers, and their residuals
     cdef vector[int32_t] kept
-    cdef double tolerance, first_gap
-    cdef int64_t most_steps, n_reported
+    cdef double tolerance, narrow_below, first_gap, gap
+    cdef int64_t n_steps, most_steps, n_reported
     cdef int64_t* progress
-    cdef bint is_narrow, is_costly, shrinks, is_hard, has_leader
+    cdef bint is_narrow, is_costly, may_shrink, is_hard, has_leader
 
     def __cinit__(
         self, kernel, table, const int32_t[::1] ids, const double[::1] targets,
-        const double[::1] lows, const double[::1] highs, double epsilon, *, double tolerance,
-        int64_t most_steps, double narrow_below, bint shrinks, uint8_t[::1] cache,
-        const int32_t[::1] stop, int64_t[::1] progress,
+        const double[::1] lows, const double[::1] highs, const int64_t[::1] starts, double epsilon,
+        *, double tolerance, const int64_t[::1] budgets, double narrow_below, bint shrinks,
+        uint8_t[::1] cache, const int32_t[::1] stop, int64_t[::1] progress,
     ):
-        cdef Py_ssize_t i, n_rows = ids.shape[0]
-        cdef double bound = 0, target = 0
-        cdef double[::1] multipliers = np.zeros(n_rows), exact = np.zeros(round_up(n_rows, UNIT))
-        for i in range(n_rows):
-            exact[i] = targets[i]
-            bound, target = max(bound, highs[i], -lows[i]), max(target, fabs(targets[i]))
-        self.multipliers, self.residuals = multipliers.base, exact.base[:n_rows]
+        self.multipliers, self.residuals = np.zeros((2, ids.shape[0]))
+        self.intercepts, self.gaps = np.zeros((2, budgets.shape[0]))
+        self.step_counts, self.outcomes = np.zeros((2, budgets.shape[0]), np.int64)
         self.borrowed = kernel, table, ids, targets, lows, highs, cache, stop, progress
         borrow_source(kernel, table, &self.source)
-        self.problem = Problem(
-            n_rows, &ids[0], &targets[0], &lows[0], &highs[0], epsilon, &multipliers[0]
+        self.whole = Problem(
+            ids.shape[0], &ids[0], &targets[0], &lows[0], &highs[0], epsilon, &self.multipliers[0]
         )
-        self.exact = &exact[0]
-        self.settled.resize(n_rows)
         if cache.shape[0] > 2 * UNIT and not adds_up(&self.source):
             self.cache.memory = <char*>aligned(&cache[0])
             self.cache.n_bytes = cache.shape[0] - 2 * UNIT
-        self.is_hard = bound == INFINITY
-        self.is_narrow, self.shrinks = bound < narrow_below * target, shrinks and not self.is_hard
-        self.is_costly = kernel.is_costly
-        self.tolerance, self.most_steps = tolerance, most_steps
+        self.starts, self.budgets, self.tolerance = starts, budgets, tolerance
+        self.narrow_below, self.may_shrink, self.is_costly = narrow_below, shrinks, kernel.is_costly
         self.team.stop, self.progress = &stop[0], &progress[0]
 
     def work(self):
-        """Solve the problem, or help the thread that came first."""
+        """Solve the problems, or help the thread that came first."""
         cdef bint leads = not self.has_leader
+        cdef Py_ssize_t index
         self.has_leader = True
         with nogil:
             if not leads:
                 assist(&self.team)
             else:
                 try:
-                    self.solve()
+                    for index in range(self.budgets.shape[0]):
+                        self.pose(index)
+                        self.solve()
+                        if is_stopped(&self.team):
+                            break
+                        self.record(index)
                 finally:
                     dismiss(&self.team)
 
+    def results(self):
+        """Return the multipliers and residuals, then the intercepts, gaps, steps and outcomes."""
+        return (
+            self.multipliers.base, self.residuals.base, self.intercepts.base, self.gaps.base,
+            self.step_counts.base, self.outcomes.base,
+        )
+
+    cdef int pose(self, Py_ssize_t index) except -1 nogil:
+        cdef Py_ssize_t first = self.starts[index], n_rows = self.starts[index + 1] - first, i
+        cdef Problem* problem = &self.problem
+        cdef double bound = 0, target = 0
+        problem[0] = Problem(
+            n_rows, self.whole.ids + first, self.whole.targets + first, self.whole.lows + first,
+            self.whole.highs + first, self.whole.epsilon, self.whole.multipliers + first,
+        )
+        refill(&self.settled, n_rows, 0)
+        refill(&self.exact, round_up(n_rows, UNIT), 0)
+        for i in range(n_rows):
+            self.exact[i] = problem.targets[i]
+            bound = max(bound, problem.highs[i], -problem.lows[i])
+            target = max(target, fabs(problem.targets[i]))
+        self.is_hard = bound == INFINITY
+        # A few rows would not repay the float64 pass at the end.
+        self.is_narrow = bound < self.narrow_below * target and n_rows > UNIT
+        self.most_steps, self.outcome = self.budgets[index], SOLVED
+        self.n_steps = self.n_reported = 0
+        self.block.largest = 0
+        return 0
+
+    cdef void record(self, Py_ssize_t index) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(self.problem.n_rows):
+            self.residuals[self.starts[index] + i] = self.exact[i]
+        self.intercepts[index], self.gaps[index] = find_intercept(&self.active), self.gap
+        self.step_counts[index], self.outcomes[index] = self.n_steps, self.outcome
+        atomic_add(self.progress, PROGRESS - self.n_reported, RELAXED)
+
     cdef int solve(self) except -1 nogil:
         cdef double drift, last_drift = INFINITY
-        activate_all(&self.active, &self.problem, self.exact)
+        activate_all(&self.active, &self.problem, self.exact.data())
         self.first_gap = self.gap = measure_gap(&self.active)
         while self.gap > self.tolerance and self.outcome == SOLVED:
             self.descend()
@@ -140,17 +179,16 @@ cdef class Solver:
             self.outcome = OVERFLOWED
         elif self.gap <= self.tolerance:
             self.outcome = SOLVED
-        self.intercept = find_intercept(&self.active)
-        atomic_add(self.progress, PROGRESS - self.n_reported, RELAXED)
         return 0
 
     cdef int descend(self) except -1 nogil:
         """Run rounds until the active rows' gap is closed, with room for float32's drift."""
         cdef double goal = 0.9 * self.tolerance if self.is_narrow else self.tolerance
+        cdef bint shrinks = self.may_shrink and not self.is_hard
         clear(&self.cache, self.problem.n_rows, self.is_narrow)
         self.pack_active()
         while self.gap > goal and self.outcome == SOLVED and not is_stopped(&self.team):
-            if self.shrinks and self.active.rows.size() > <size_t>ONE_BLOCK:
+            if shrinks and self.active.rows.size() > <size_t>ONE_BLOCK:
                 self.shrink()
             self.solve_block(goal)
             if not self.take_moves():
@@ -256,10 +294,10 @@ cdef class Solver:
             if change:
                 self.sweep.moves.push_back(Move(problem.ids[i], change, NULL, False))
             if self.sweep.moves.size() == SETTLED_TOGETHER or i + 1 == problem.n_rows:
-                apply_moves(&self.sweep, &self.points, self.exact, &self.team)
+                apply_moves(&self.sweep, &self.points, self.exact.data(), &self.team)
         for i in range(<Py_ssize_t>active.rows.size()):
             drift = max(drift, fabs(active.residuals[i] - self.exact[active.rows[i]]))
-        activate_all(active, problem, self.exact)
+        activate_all(active, problem, self.exact.data())
         self.gap = measure_gap(active)
         return drift
 

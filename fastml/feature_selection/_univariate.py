@@ -132,7 +132,9 @@ def _f_test(share: Array, df: Array, df_resid: Array) -> tuple[Floats, Floats]:
     def test(part: slice) -> Floats:
         return np.asarray(fdtrc(df[part], df_resid[part], f_statistic[part]))
 
-    return f_statistic, np.concatenate(map_blocks(test, len(df), len(df) * _CELLS_A_TEST, "Testing"))
+    return f_statistic, np.concatenate(
+        map_blocks(test, len(df), len(df) * _CELLS_A_TEST, "Testing")
+    )
 
 
 class SelectKBest(Selector):

@@ -9,9 +9,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from fastml._core.blas import transformed
-from fastml._core.moments import moments
 from fastml._core.blocks import BLOCK_CELLS, map_blocks
 from fastml._core.design import Design
+from fastml._core.moments import moments
 from fastml._core.values import Array, Floats
 from fastml._core.weights import counts_rows
 from fastml.linear_model._factor import Factor

@@ -23,7 +23,7 @@ from fastml._core.parameters import (
 from fastml._core.table import Table
 from fastml._core.values import Array, Floats
 from fastml._kernels.smo import Outcome
-from fastml.svm._dual import Problem, Settings, Solution, solve_all
+from fastml.svm._dual import Problems, Settings, Solutions, solve_all
 from fastml.svm._expansion import Machines, normals
 from fastml.svm._kernel import Kernel, Rows, called_on, in_layout, learn_kernel
 
@@ -152,13 +152,17 @@ class KernelMachine(Estimator):
         return bounds
 
     def _solve(
-        self, source: Any, rows: Rows, posers: Sequence[Callable[[], Problem]], size: int
-    ) -> list[Solution]:
+        self,
+        source: Any,
+        rows: Rows,
+        posers: Sequence[Callable[[], Problems]],
+        shape: tuple[int, int],
+    ) -> Solutions:
         """Solve every problem, and report those that have no solution or did not reach it."""
         cache_bytes = int(min(self.cache_size * 2**20, 2**62))
         settings = Settings(self.tol, int(self.max_iter), self.shrinking, cache_bytes, self.n_jobs)
-        solutions = solve_all(self._kernel, source, rows, posers, size, settings)
-        outcomes = {solution.outcome for solution in solutions}
+        solutions = solve_all(self._kernel, source, rows, posers, shape, settings)
+        outcomes = set(solutions.outcomes.tolist())
         if Outcome.UNBOUNDED in outcomes:
             raise ValueError(
                 f"With C=inf every row must be fitted, but {self._impossible} under this kernel. "
@@ -168,14 +172,15 @@ class KernelMachine(Estimator):
             raise ValueError("The kernel's values times C overflow. Scale the columns, or lower C.")
         self.fit_status_ = int(Outcome.UNFINISHED in outcomes)
         if self.fit_status_:
-            worst = max(solutions, key=lambda solution: solution.gap)
+            worst = solutions.gaps.argmax()
             doubt = f" It may be that {self._impossible}." if math.isinf(self.C) else ""
             if self._kernel.name in ("precomputed", "callable"):
                 doubt += " Check that the kernel is symmetric."
             warn(
-                f"{type(self).__name__} stopped after {worst.n_steps:,} steps with an optimality "
-                f"gap of {worst.gap:.3g}, above tol={self.tol}.{doubt} Try scaling the columns, as "
-                "with standardize=True, or lower C, or raise max_iter or tol.",
+                f"{type(self).__name__} stopped after {solutions.n_steps[worst]:,} steps with an "
+                f"optimality gap of {solutions.gaps[worst]:.3g}, above tol={self.tol}.{doubt} Try "
+                "scaling the columns, as with standardize=True, or lower C, or raise max_iter or "
+                "tol.",
                 ConvergenceWarning,
             )
         return solutions

@@ -16,14 +16,16 @@ from fastml._core.targets import encode_labels
 from fastml._core.values import Array, Floats, quote
 from fastml._core.weights import class_weights, read_weights
 from fastml.svm._base import KernelMachine
-from fastml.svm._dual import Solution
+from fastml.svm._dual import Solutions
 from fastml.svm._kernel import Rows
-from fastml.svm._pairs import Pairs, pairs_of, pose_pair
+from fastml.svm._pairs import Pairs, pairs_of
 from fastml.svm._probability import couple, fit_sigmoid
 
 N_FOLDS = 5
 # What a machine's problem and solution take, apart from their rows.
-_BYTES_A_MACHINE = 1024
+_BYTES_A_MACHINE = 256
+# Small machines are solved together up to this many rows, which saves Python's time.
+_ROWS_A_TASK = 1024
 
 
 def _gives_probabilities(model: "SVC") -> bool:
@@ -129,29 +131,26 @@ class SVC(KernelMachine, Classifier):
         matrix, source = self._learn_kernel(table, weights, rows)
 
         pairs, sizes, bounds = self._pairs, np.bincount(codes), self._bounds(costs)
-        members = np.split(np.arange(len(rows)), sizes.cumsum()[:-1])
-        sides = [(members[i], members[j]) for i, j in zip(pairs.first, pairs.second, strict=True)]
+        n_pairs, size = len(pairs.first), int(np.sort(sizes)[-2:].sum())
         folds = self._draw_folds(codes) if _gives_probabilities(self) else []
+        step = max(_ROWS_A_TASK // size, 1)
         posers = [
-            partial(pose_pair, *two, bounds, held) for held in (None, *folds) for two in sides
+            partial(pairs.pose, slice(start, start + step), sizes, limits)
+            for limits in (bounds, *(np.where(held, 0, bounds) for held in folds))
+            for start in range(0, n_pairs, step)
         ]
-        solutions = self._solve(source, rows, posers, int(np.sort(sizes)[-2:].sum()))
-        solutions, trials = solutions[: len(sides)], solutions[len(sides) :]
+        solutions = self._solve(source, rows, posers, (n_pairs * (1 + len(folds)), size))
 
-        self.n_iter_ = np.array([solution.n_steps for solution in solutions])
+        self.n_iter_ = solutions.n_steps[:n_pairs].copy()
         support, coefficients = pairs.share_support(codes, solutions)
-        intercepts = np.array([solution.intercept for solution in solutions])
         self._keep_support(
             matrix,
             rows[support],
             np.bincount(codes[support], minlength=len(sizes)),
             self._sign * coefficients,
-            self._sign * intercepts,
+            self._sign * solutions.intercepts[:n_pairs],
         )
-        sigmoids = [
-            _calibrate(*two, costs, folds, trials[pair :: len(sides)])
-            for pair, two in enumerate(sides if folds else [])
-        ]
+        sigmoids = _calibrate(pairs, sizes, costs, folds, solutions) if folds else []
         self.probA_, self.probB_ = -np.array(sigmoids).reshape(-1, 2).T
         return self
 
@@ -247,13 +246,17 @@ class SVC(KernelMachine, Classifier):
 
 
 def _calibrate(
-    first: Array, second: Array, costs: Floats, folds: list[Array], trials: list[Solution]
-) -> tuple[float, float]:
-    """Fit one pair's sigmoid to the margins that each fold got while it was held out."""
-    places = np.concatenate([first, second])
-    margins = np.empty(len(places))
-    for held, trial in zip(folds, trials, strict=True):
-        margins[held[places]] = trial.held_out
+    pairs: Pairs, sizes: Array, costs: Floats, folds: list[Array], solutions: Solutions
+) -> list[tuple[float, float]]:
+    """Fit each pair's sigmoid to the margins that each fold got while it was held out."""
     # A fold that holds all of one class trains on the other alone, which then wins by any margin.
-    margins = np.nan_to_num(margins, nan=0, posinf=1, neginf=-1)
-    return fit_sigmoid(margins, np.arange(len(places)) < len(first), costs[places])
+    values = np.nan_to_num(solutions.held_out, nan=0, posinf=1, neginf=-1)
+    trials, n_pairs = np.split(values, solutions.n_held_out.cumsum()[:-1]), len(pairs.first)
+    members, sigmoids = np.split(np.arange(len(costs)), sizes.cumsum()[:-1]), []
+    for pair, (first, second) in enumerate(zip(pairs.first, pairs.second, strict=True)):
+        places = np.concatenate([members[first], members[second]])
+        margins = np.empty(len(places))
+        for held, trial in zip(folds, trials[n_pairs + pair :: n_pairs], strict=True):
+            margins[held[places]] = trial
+        sigmoids.append(fit_sigmoid(margins, np.arange(len(places)) < sizes[first], costs[places]))
+    return sigmoids

@@ -9,7 +9,7 @@ import numpy as np
 from fastml._core.threads import SHORT_JOB_SECONDS, Job
 from fastml._core.values import Array, Floats
 from fastml._kernels.expansion import PADDING, SQUARE, fill_square
-from fastml._kernels.smo import PROGRESS_UNITS, Outcome, Solver
+from fastml._kernels.smo import PROGRESS_UNITS, Solver
 from fastml.svm._kernel import Kernel, Rows
 
 # Threads share one problem from this size on, unless there are plenty of problems for each.
@@ -17,26 +17,32 @@ _SHARED_ROWS = 3000
 _PLENTY = 8
 
 
-class Problem(NamedTuple):
-    """One problem of `fastml._kernels.smo`. A row whose bounds are both 0 is only predicted."""
+class Problems(NamedTuple):
+    """Problems of `fastml._kernels.smo`, end to end. A row with both bounds 0 is only predicted."""
 
     places: Array  # among the rows that all problems draw on
     targets: Floats
     lows: Floats
     highs: Floats
+    starts: Array  # of each problem, and then the end
     epsilon: float = 0.0
 
 
-class Solution(NamedTuple):
-    """The support vectors' places and multipliers, and the values at the held-out rows."""
+class Solutions(NamedTuple):
+    """The support vectors' places and multipliers, and the values at held-out rows, end to end.
+
+    The other arrays have a value for each problem.
+    """
 
     places: Array
     multipliers: Floats
-    intercept: float
     held_out: Floats
-    n_steps: int
-    gap: float
-    outcome: Outcome
+    n_support: Array
+    n_held_out: Array
+    intercepts: Floats
+    gaps: Floats
+    n_steps: Array
+    outcomes: Array
 
 
 class Settings(NamedTuple):
@@ -51,19 +57,20 @@ def solve_all(
     kernel: Kernel,
     table: Any,
     rows: Rows,
-    posers: Sequence[Callable[[], Problem]],
-    size: int,
+    posers: Sequence[Callable[[], Problems]],
+    shape: tuple[int, int],
     settings: Settings,
-) -> list[Solution]:
-    """Solve the problem that each poser makes, on at most `size` of the table's `rows`."""
+) -> Solutions:
+    """Solve what the posers make. `shape` counts those problems, and the rows of the largest."""
+    n_problems, size = shape
     in_caller = kernel.name == "callable"
     if kernel.is_costly and 8 * len(rows) * (len(rows) + PADDING) <= settings.cache_bytes:
         table = _whole_matrix(kernel, table, rows, settings.n_jobs)
         kernel, in_caller = Kernel("precomputed", np.zeros(1)), False
         rows = np.arange(len(rows), dtype=np.int32)
     # Even a tiny problem can take all of its steps, and must then still heed Ctrl-C.
-    cost = max(len(posers) * size * size * kernel.seconds, SHORT_JOB_SECONDS)
-    total = len(posers) * PROGRESS_UNITS
+    cost = max(n_problems * size * size * kernel.seconds, SHORT_JOB_SECONDS)
+    total = n_problems * PROGRESS_UNITS
     with Job(settings.n_jobs, cost=cost, label="Fitting", total=total, in_caller=in_caller) as job:
         in_turn = len(posers) == 1 or (
             size >= _SHARED_ROWS and len(posers) < _PLENTY * job.n_threads
@@ -73,15 +80,15 @@ def solve_all(
         n_bytes *= kernel.name != "precomputed"
         caches = [np.empty(n_bytes, np.uint8) for _ in range(n_at_once)]
 
-        def solve(pose: Callable[[], Problem]) -> Solution:
-            problem, cache = pose(), caches.pop()
+        def solve(pose: Callable[[], Problems]) -> Solutions:
+            problems, cache = pose(), caches.pop()
             solver = Solver(
                 kernel,
                 table,
-                rows[problem.places],
-                *problem[1:],
+                rows[problems.places],
+                *problems[1:],
                 tolerance=settings.tolerance,
-                most_steps=_budget(settings.most_steps, len(problem.places)),
+                budgets=_budgets(settings.most_steps, np.diff(problems.starts)),
                 narrow_below=kernel.narrow_below,
                 shrinks=settings.shrinks,
                 cache=cache,
@@ -93,30 +100,26 @@ def solve_all(
             else:
                 solver.work()
             caches.append(cache)
-            return _solution(problem, solver)
+            return _solutions(problems, solver)
 
-        return list(map(solve, posers)) if in_turn else job.map(solve, posers)
+        parts = list(map(solve, posers)) if in_turn else job.map(solve, posers)
+    return Solutions._make(map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _budget(most_steps: int, n_rows: int) -> int:
+def _budgets(most_steps: int, n_rows: Array) -> Array:
     """Allow far more steps than a well-scaled problem takes, and few enough to end in seconds."""
     if most_steps >= 0:
-        return min(most_steps, 2**62)
-    return max(min(200_000 * n_rows, 30_000_000), 5000 * n_rows)
+        return np.full(len(n_rows), min(most_steps, 2**62))
+    return np.asarray(np.maximum(np.minimum(200_000 * n_rows, 30_000_000), 5000 * n_rows))
 
 
-def _solution(problem: Problem, solver: Solver) -> Solution:
-    support, held = solver.multipliers.nonzero(), problem.lows == problem.highs
-    values = (problem.targets - solver.residuals)[held] + solver.intercept
-    return Solution(
-        problem.places[support],
-        solver.multipliers[support],
-        solver.intercept,
-        values,
-        solver.n_steps,
-        solver.gap,
-        solver.outcome,
-    )
+def _solutions(problems: Problems, solver: Solver) -> Solutions:
+    multipliers, residuals, intercepts, *others = solver.results()
+    (support,), (held,) = multipliers.nonzero(), (problems.lows == problems.highs).nonzero()
+    n_support, n_held = (np.diff(rows.searchsorted(problems.starts)) for rows in (support, held))
+    values = problems.targets[held] - residuals[held] + intercepts.repeat(n_held)
+    found = problems.places[support], multipliers[support], values
+    return Solutions(*found, n_support, n_held, intercepts, *others)
 
 
 def _whole_matrix(kernel: Kernel, table: Any, rows: Rows, n_jobs: int | None) -> Floats:

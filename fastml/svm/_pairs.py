@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml._core.values import Array, Floats
-from fastml.svm._dual import Problem, Solution
+from fastml.svm._dual import Problems, Solutions
 
 
 class Pairs(NamedTuple):
@@ -35,14 +35,24 @@ class Pairs(NamedTuple):
         totals = np.where(self.is_first, margins, -margins).sum(axis=2)
         return np.asarray(self.votes(values) + totals / (3 * (np.abs(totals) + 1)))
 
-    def share_support(self, codes: Array, solutions: list[Solution]) -> tuple[Array, Floats]:
+    def pose(self, part: slice, sizes: Array, bounds: Floats) -> Problems:
+        """Set some pairs' classes against each other. Places go by class, which have `sizes`."""
+        sides = np.column_stack([self.first[part], self.second[part]]).ravel()
+        lengths = sizes[sides]
+        ends = lengths.cumsum()
+        places = np.arange(ends[-1]) + (sizes.cumsum()[sides] - ends).repeat(lengths)
+        targets = np.tile([1.0, -1.0], len(sides) // 2).repeat(lengths)
+        limits = targets * bounds[places]
+        starts = np.append(0, ends[1::2])
+        return Problems(places, targets, np.minimum(limits, 0), np.maximum(limits, 0), starts)
+
+    def share_support(self, codes: Array, solutions: Solutions) -> tuple[Array, Floats]:
         """Return the places that support any machine, and their multipliers against each class."""
-        places = np.concatenate([solution.places for solution in solutions])
-        pairs = np.arange(len(solutions)).repeat([len(solution.places) for solution in solutions])
+        pairs = np.arange(len(self.first)).repeat(solutions.n_support[: len(self.first)])
+        places, multipliers = solutions.places[: len(pairs)], solutions.multipliers[: len(pairs)]
         first, second = self.first[pairs], self.second[pairs]
         support, columns = np.unique(places, return_inverse=True)
         coefficients = np.zeros((self.of_class.shape[1], len(support)))
-        multipliers = np.concatenate([solution.multipliers for solution in solutions])
         coefficients[np.where(codes[places] == first, second - 1, first), columns] = multipliers
         return support, coefficients
 
@@ -53,17 +63,3 @@ def pairs_of(n_classes: int) -> Pairs:
     of_class = np.empty((n_classes, n_classes - 1), np.intp)
     of_class[first, second - 1] = of_class[second, first] = np.arange(len(first))
     return Pairs(first, second, of_class, first[of_class] == np.arange(n_classes)[:, None])
-
-
-def pose_pair(
-    first: Array, second: Array, bounds: Floats, held_out: Array | None = None
-) -> Problem:
-    """Set the places of one class against another's. The mask `held_out` takes rows out of it."""
-    places = np.concatenate([first, second])
-    targets, lows, highs = np.ones(len(places)), np.zeros(len(places)), bounds[places]
-    if held_out is not None:
-        highs[held_out[places]] = 0
-    rest = slice(len(first), None)
-    targets[rest], lows[rest] = -1, -highs[rest]
-    highs[rest] = 0
-    return Problem(places, targets, lows, highs)

@@ -12,7 +12,7 @@ from fastml._core.targets import read_targets
 from fastml._core.values import Floats
 from fastml._core.weights import read_weights
 from fastml.svm._base import KernelMachine
-from fastml.svm._dual import Problem
+from fastml.svm._dual import Problems
 
 
 class SVR(KernelMachine, Regressor):
@@ -81,18 +81,12 @@ class SVR(KernelMachine, Regressor):
         rows = np.flatnonzero(costs).astype(np.int32)
         matrix, source = self._learn_kernel(table, weights, rows)
         middle, bounds = np.median(targets[rows]), self._bounds(costs[rows])
-        problem = Problem(
-            np.arange(len(rows)), targets[rows] - middle, -bounds, bounds, self.epsilon
-        )
-        (solution,) = self._solve(source, rows, [lambda: problem], len(rows))
-        self.n_iter_ = solution.n_steps
-        self._keep_support(
-            matrix,
-            rows[solution.places],
-            np.array([len(solution.places)]),
-            solution.multipliers[None],
-            np.array([solution.intercept + middle]),
-        )
+        places, ends = np.arange(len(rows)), np.array([0, len(rows)])
+        problem = Problems(places, targets[rows] - middle, -bounds, bounds, ends, self.epsilon)
+        found = self._solve(source, rows, [lambda: problem], (1, len(rows)))
+        self.n_iter_ = int(found.n_steps[0])
+        support, intercept = rows[found.places], found.intercepts + middle
+        self._keep_support(matrix, support, found.n_support, found.multipliers[None], intercept)
         return self
 
     def predict(self, X: Any) -> Floats:

@@ -72,9 +72,10 @@ def test_the_solver_s_answer_is_exact_and_does_not_depend_on_the_cache(
     highs, found = np.where(ids % 9, 2.0, 0), []
     for n_bytes, n_cells in [(0, 1e3), (100_000, 1e3), (100_000, 1), (10**7, 1e3)]:
         solver = Solver(
-            *(kernel._replace(n_cells=n_cells), table, ids, targets, -highs, highs, 0.1),
+            *(kernel._replace(n_cells=n_cells), table, ids, targets, -highs, highs),
+            *(np.array([0, len(ids)]), 0.1),
             tolerance=1e-8,
-            most_steps=10**7,
+            budgets=np.array([10**7]),
             narrow_below=narrow_below,
             shrinks=True,
             cache=np.full(n_bytes, 255, np.uint8),
@@ -82,8 +83,9 @@ def test_the_solver_s_answer_is_exact_and_does_not_depend_on_the_cache(
             progress=np.zeros(1, np.int64),
         )
         solver.work()
-        assert solver.outcome == Outcome.SOLVED
-        found.append(solver.multipliers)
+        multipliers, residuals, (intercept,), _, _, (outcome,) = solver.results()
+        assert outcome == Outcome.SOLVED
+        found.append(multipliers)
     assert (found == found[0]).all()
-    assert_allclose(solver.residuals, targets - K @ found[0], atol=1e-10)
-    assert_optimal(K, targets, -highs, highs, 0.1, found[0], solver.intercept, 1e-8)
+    assert_allclose(residuals, targets - K @ found[0], atol=1e-10)
+    assert_optimal(K, targets, -highs, highs, 0.1, found[0], intercept, 1e-8)

@@ -155,7 +155,9 @@ def test_many_levels_give_the_robust_errors_of_their_indicators(cov_type, unit, 
     y, weights = rng.normal(size=700) * frame["x"], unit and rows % 3 * unit
     options = {"cov_type": cov_type, "groups": rows % 61 if cov_type == "cluster" else None}
     found, expected = (
-        LinearRegression(fit_intercept=intercept).fit(X, y, weights).summary(X, y, weights, **options)
+        LinearRegression(fit_intercept=intercept)
+        .fit(X, y, weights)
+        .summary(X, y, weights, **options)
         for X in (frame, dense)
     )
     assert_allclose(found.covariance, expected.covariance, atol=1e-10)

@@ -213,3 +213,17 @@ def test_a_raw_census_frame_needs_no_preparation(data_folder):
     X = X[X.groupby("native_country", dropna=False)["age"].transform("size") > 20]
     y = X.pop(X.columns[-1])
     assert SVC().fit(X[:8000], y[:8000]).score(X[8000:], y[8000:]) > 0.84
+
+
+@pytest.mark.parametrize("C", [1, np.inf])
+def test_many_small_classes_get_the_machines_that_each_pair_gets_alone(C):
+    rng = np.random.default_rng(0)
+    y = np.repeat(np.arange(20), rng.integers(1, 40, size=20))
+    X = rng.normal(size=(len(y), 5))
+    model = SVC(C=C, gamma=0.5, decision_function_shape="ovo", tol=1e-6)
+    margins = model.fit(X, y).decision_function(X)
+    for pair, classes in list(enumerate(np.transpose(np.triu_indices(20, 1))))[::7]:
+        rows = np.isin(y, classes)
+        assert_allclose(
+            margins[:, pair], -model.fit(X[rows], y[rows]).decision_function(X), atol=1e-3
+        )

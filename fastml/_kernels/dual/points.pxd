@@ -157,11 +157,11 @@ cdef inline int _pack_dense(const real* _, Points* points, bint in_panels) excep
     _make_room(_, points, n_slots, n_slots * n_columns)
     points.values = aligned(points.values)
     cdef double* row = points.row.data()
-    for i in range(n_slots):
-        if i < points.count:
-            place_dense(points.source, points.ids[i], row)
-        else:
-            fill_n(row, n_columns, 0.0)
+    i = points.count // width * width  # The panels from here on hold padding.
+    fill_n(<real*>points.halves + i, n_slots - i, <real>0)
+    fill_n(<real*>points.values + i * n_columns, (n_slots - i) * n_columns, <real>0)
+    for i in range(points.count):
+        place_dense(points.source, points.ids[i], row)
         (<real*>points.halves)[i] = _squared_length(row, n_columns) / 2
         if in_panels:
             out = <real*>points.values + i // width * width * n_columns + i % width
