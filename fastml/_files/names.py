@@ -26,6 +26,7 @@ PARTS = {
     "Factor": "linear_model._factor",
     "FittedRows": "linear_model._inference",
     "Step": "feature_selection._stepwise",
+    "NaturalSplines": "inference._bases",
     "Polynomials": "inference._bases",
     "Splines": "inference._bases",
     "Standard": "inference._bases",

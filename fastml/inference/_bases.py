@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml._core.parameters import Integer
+from fastml._core.parameters import Choice, Integer
 from fastml._core.values import Floats
 
 _DEGREE = Integer(1, 100)
@@ -53,7 +53,23 @@ class Splines(NamedTuple):
         return np.asarray(BSpline(self.knots, np.eye(n_splines)[:, 1:], self.degree)(x).T)
 
 
-Basis = Standard | Polynomials | Splines
+class NaturalSplines(NamedTuple):
+    """The natural cubic spline through each column of `values`. It is straight beyond the knots."""
+
+    knots: Floats
+    values: Floats
+
+    def apply(self, x: Floats) -> Floats:
+        from scipy.interpolate import CubicSpline
+
+        spline = CubicSpline(self.knots, self.values, bc_type="natural")
+        inside = x.clip(self.knots[0], self.knots[-1])
+        columns, beyond = spline(inside).T, x != inside
+        columns[:, beyond] += spline(inside[beyond], 1).T * (x - inside)[beyond]
+        return np.asarray(columns)
+
+
+Basis = Standard | Polynomials | Splines | NaturalSplines
 
 
 def center(x: Floats) -> Standard:
@@ -93,13 +109,39 @@ def bs(
     _DEGREE.check("degree", degree)
     if df is not None:
         Integer(degree, len(x)).check("df", df)
-        if knots is not None:
+    ends = _knots(x, None if df is None else df - degree, knots)
+    return Splines(np.pad(ends, degree, "edge"), degree)
+
+
+def cr(
+    x: Floats,
+    df: int | None = None,
+    knots: Sequence[float] | None = None,
+    constraints: str | None = None,
+) -> NaturalSplines:
+    """Learn `df` natural splines, each 1 at a knot of its own, or as many whose means are 0."""
+    Choice("center", None).check("constraints", constraints)
+    distinct, is_centred = np.unique(x), constraints is not None
+    if df is not None or knots is None:
+        Integer(2 - is_centred, len(distinct) - is_centred).check("df", df)
+    ends = _knots(distinct, None if df is None else df - 2 + is_centred, knots)
+    splines = NaturalSplines(ends, np.eye(len(ends)))
+    if not is_centred:
+        return splines
+    means = splines.apply(x).mean(axis=1, keepdims=True)
+    return NaturalSplines(ends, np.linalg.qr(means, "complete").Q[:, 1:])
+
+
+def _knots(x: Floats, n_inner: int | None, given: Sequence[float] | None) -> Floats:
+    """Return the ends of x, with the given knots between them, or some at even quantiles."""
+    if n_inner is not None:
+        if given is not None:
             raise ValueError("give df or knots, not both.")
-        knots = np.quantile(x, np.linspace(0, 1, df - degree + 2)[1:-1]).tolist()
-    inner, low, high = np.sort(np.array(knots or [], float)), x.min(), x.max()
+        given = np.quantile(x, np.linspace(0, 1, n_inner + 2)[1:-1]).tolist()
+    inner, low, high = np.sort(np.array(given or [], float)), x.min(), x.max()
     if low == high or not ((low < inner) & (inner < high)).all():
         raise ValueError(f"the knots {inner.tolist()} must lie between {low:g} and {high:g}.")
-    return Splines(np.concatenate([[low] * (degree + 1), inner, [high] * (degree + 1)]), degree)
+    return np.concatenate([[low], inner, [high]])
 
 
 def _dot(a: Floats, b: Floats) -> float:
@@ -107,5 +149,5 @@ def _dot(a: Floats, b: Floats) -> float:
 
 
 LEARNERS: dict[str, Callable[..., Basis]] = {
-    learn.__name__: learn for learn in (center, scale, standardize, poly, bs)
+    learn.__name__: learn for learn in (center, scale, standardize, poly, bs, cr)
 }

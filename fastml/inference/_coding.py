@@ -7,7 +7,7 @@ combination of levels that occurs, and is never expanded into indicators here.
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from itertools import combinations, product
 from typing import Any, NamedTuple
@@ -21,9 +21,10 @@ from fastml._core.schema import Schema
 from fastml._core.table import Table, read_table
 from fastml._core.threads import Job
 from fastml._core.values import Array, Plain, Values, object_array, quote
+from fastml.inference._contrasts import CONTRASTS, TREATMENT
+from fastml.inference._excerpt import Excerpt, Gathered
 from fastml.inference._expressions import evaluate, is_intact, variables_of
 from fastml.inference._parsing import Formula
-from fastml.inference._rows import Gathered, Rows
 
 _SECONDS_A_CELL = 2e-9
 
@@ -72,11 +73,11 @@ class Coding:
         factors = self.formula.factors
         return [":".join(factors[f].text for f in term) for term in self.formula.terms]
 
-    def learn(self, rows: Rows, weights: Array | None, n_jobs: int | None) -> Table:
+    def learn(self, rows: Excerpt, weights: Array | None, n_jobs: int | None) -> Table:
         """Learn the transforms and levels, and return the model's table of the same rows."""
         source, self.starts = self._evaluate(rows)
         declared = [self.starts[f] for f, it in enumerate(self.formula.factors) if it.declared]
-        values = _read_factors(source, declared, n_jobs)
+        values = self._in_given_order(_read_factors(source, declared, n_jobs))
         self.schema = values.schema
         self.shares: dict[int, Array] = {}
         for factor, start in enumerate(self.starts[:-1]):
@@ -89,7 +90,7 @@ class Coding:
                 piece.cells = self._find_cells(piece, values)
         return self._expand(values, n_jobs)
 
-    def read(self, rows: Rows, n_jobs: int | None) -> Table:
+    def read(self, rows: Excerpt, n_jobs: int | None) -> Table:
         """Return the model's table of new rows."""
         if not rows.n_rows:  # a model takes no empty table, so it gets a row that nobody reads
             return Table(self.outputs.schema, np.zeros((1, self.outputs.schema.n_columns)), 1)
@@ -100,7 +101,7 @@ class Coding:
         factors = [self.formula.response, *self.formula.factors]
         return "outputs" not in vars(self) and all(is_intact(f.expression) for f in factors)
 
-    def _evaluate(self, rows: Rows) -> tuple[Gathered, list[int]]:
+    def _evaluate(self, rows: Excerpt) -> tuple[Gathered, list[int]]:
         """Return the factors' columns, and where each factor's begin."""
         labels: list[str] = []
         columns: list[Values] = []
@@ -119,6 +120,19 @@ class Coding:
         if not columns:  # a model needs some column, and one level makes no coefficient
             labels, columns = ["1"], [Plain(np.ones(rows.n_rows, bool))]
         return Gathered(labels, columns, rows.n_rows), starts
+
+    def _in_given_order(self, values: Table) -> Table:
+        """Order each factor by its `levels`, leaving out those that do not occur."""
+        columns = {}
+        for factor, start in zip(self.formula.factors, self.starts, strict=False):
+            if factor.levels is None:
+                continue
+            column = values.schema.special[start]
+            if others := [level for level in column.code_of if level not in factor.levels]:
+                raise ValueError(f"The levels of {factor.text} lack {quote(others)}, which occur.")
+            order = sorted(column.code_of, key=factor.levels.index)
+            columns[start] = replace(column, levels=object_array(order))
+        return values.schema.with_columns(columns).read(values)
 
     def _find_pieces(self) -> Iterator[Piece]:
         spanned: set[frozenset[int]] = {frozenset()} if self.formula.intercept else set()
@@ -140,7 +154,7 @@ class Coding:
         """Say whether the model would expand a column of codes into just this piece's columns."""
         return (
             all(factor in self.shares for factor in piece.factors)
-            and not any(self.formula.factors[factor].sums_to_zero for factor in piece.reduced)
+            and all(self.formula.factors[f].contrast == TREATMENT for f in piece.reduced)
             and bool(piece.reduced) == self.formula.intercept
         )
 
@@ -151,7 +165,7 @@ class Coding:
         """Return the code of the level that a reduced factor has no column for."""
         chosen, column = self.formula.factors[factor], self.schema.special[self.starts[factor]]
         if chosen.reference is None:
-            return len(column.levels) - 1 if chosen.sums_to_zero else 0
+            return len(column.levels) - 1 if CONTRASTS[chosen.contrast].omits_last else 0
         if chosen.reference not in column.levels.tolist():
             raise ValueError(
                 f"{chosen.text} has no level {chosen.reference!r}. Its levels are "
@@ -204,8 +218,9 @@ class Coding:
         for factor, choice in zip(piece.factors, picks, strict=True):
             operand = self.formula.factors[factor]
             if factor in self.shares:
-                mark = ("S." if operand.sums_to_zero else "T.") * (factor in piece.reduced)
-                parts.append(f"{operand.text}[{mark}{self._levels(factor)[choice]}]")
+                level, label = self._levels(factor)[choice], CONTRASTS[operand.contrast].label
+                own = label(level, choice) if factor in piece.reduced else f"[{level}]"
+                parts.append(operand.text + own)
             else:
                 parts.append(self.schema.columns[choice].name)
         return ":".join(parts)
@@ -266,11 +281,11 @@ class Coding:
         if factor not in self.shares:
             return values.column(choice)
         codes, shares = values.column(self.starts[factor]), self.shares[factor]
-        contrast, average = (codes == choice).view(np.int8), shares[choice]
-        if factor in piece.reduced and self.formula.factors[factor].sums_to_zero:
-            contrast, average = contrast - (codes == len(shares) - 1), average - shares[-1]
-        unseen = self.starts[factor] in values.unseen
-        return np.asarray(np.where(np.isnan(codes), average, contrast) if unseen else contrast)
+        name = self.formula.factors[factor].contrast if factor in piece.reduced else TREATMENT
+        if name == TREATMENT and self.starts[factor] not in values.unseen:
+            return np.asarray(codes == choice).view(np.int8)
+        by_level = CONTRASTS[name].column(np.arange(len(shares)), choice)
+        return np.append(by_level, (by_level * shares).sum()).take(integer_codes(codes))
 
 
 def _absorb(pieces: list[dict[int, bool]], new: dict[int, bool]) -> None:

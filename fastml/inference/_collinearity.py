@@ -102,6 +102,8 @@ def vif(
 
 def inflation(factor: Factor, owners: Array, n_terms: int) -> Floats:
     """Return each term's generalised VIF, given the term of each of the factor's first columns."""
+    if not len(owners):
+        return np.full(n_terms, np.inf)
     columns = [*range(len(owners)), 0]  # any column will do as the target
     root, noise = factor.root(True)[:, columns], factor.noise(True)[columns]
     terms, widths = np.arange(n_terms), np.bincount(owners, minlength=n_terms)

@@ -1,4 +1,4 @@
-"""Residuals, influence and checks of the assumptions behind a least-squares fit."""
+"""Residuals, influence and checks of the assumptions behind a linear or logistic fit."""
 
 import math
 from dataclasses import dataclass, replace
@@ -8,29 +8,31 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastml._core.design import Design
+from fastml._core.primal.estimator import read_examples
 from fastml._core.table import Table
 from fastml._core.targets import read_targets
-from fastml._core.values import Array, Floats, quote
+from fastml._core.values import Array, Floats
 from fastml._core.weights import Weights
 from fastml.inference._collinearity import inflation
+from fastml.inference._findings import OUTLYING, TIMES_MEAN_LEVERAGE, explain, rows_above
 from fastml.inference._fits import Fit, open_fit
-from fastml.linear_model import LinearRegression
+from fastml.linear_model import LinearRegression, LogisticRegression
 from fastml.linear_model._factor import factorize
+from fastml.linear_model._inference import Basis
+from fastml.linear_model._sandwich import FULL_LEVERAGE
 from fastml.linear_model._summary import Report
 from fastml.linear_model._triangles import lapack, solve
 
-OUTLYING = 3
-_TIMES_MEAN_LEVERAGE = 3
-_SIGNIFICANT = 0.05
-# A row this close to leverage 1 has a residual that is only rounding.
-_PINNED = 1 - 1e-10
-# By how much the RSS of the training rows may differ from the fit's own.
+# By how much the RSS or deviance of the training rows may differ from the fit's own.
 _SAME_RSS = 1e-6
 
 
 class Test(NamedTuple):
     statistic: float
     p_value: float
+
+
+_NO_TEST = Test(math.nan, math.nan)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -40,13 +42,16 @@ class Diagnosis(Report):
     Attributes
     ----------
     observed, fitted, residuals : ndarray of shape (n_rows,)
+        For a logistic fit: 1 for the second class and else 0; its probability; the difference.
     studentized : ndarray of shape (n_rows,)
-        Each residual over its standard error, as estimated without that row.
+        Each residual over its standard error, as estimated without that row. For a logistic fit,
+        the signed root of what the deviance would lose with the row, by one Newton step.
     leverage, cooks_distance : ndarray of shape (n_rows,)
     mean_leverage : float
         The number of coefficients over the number of rows.
     durbin_watson : float
-        Near 2 if errors are not correlated from one row to the next.
+        Near 2 if errors are not correlated from one row to the next. NaN for a logistic fit, as
+        is `breusch_pagan`.
     breusch_pagan : (statistic, p_value)
         Koenker's form of the test that the errors' variance depends on the columns.
     vif : dict
@@ -64,20 +69,20 @@ class Diagnosis(Report):
     leverage: Floats
     cooks_distance: Floats
     mean_leverage: float
-    durbin_watson: float
-    breusch_pagan: Test
     vif: dict[str, float]
+    durbin_watson: float = math.nan
+    breusch_pagan: Test = _NO_TEST
 
     @property
     def outliers(self) -> Array:
-        return _above(np.abs(self.studentized), OUTLYING)
+        return rows_above(np.abs(self.studentized), OUTLYING)
 
     @property
     def high_leverage(self) -> Array:
-        return _above(self.leverage, _TIMES_MEAN_LEVERAGE * self.mean_leverage)
+        return rows_above(self.leverage, TIMES_MEAN_LEVERAGE * self.mean_leverage)
 
     def _facts(self) -> dict[str, Any]:
-        return {
+        figures = {
             "Largest |studentized residual|": np.fmax.reduce(np.abs(self.studentized)),
             "Largest leverage": np.fmax.reduce(self.leverage),
             "Mean leverage": self.mean_leverage,
@@ -86,16 +91,18 @@ class Diagnosis(Report):
             "Breusch-Pagan": self.breusch_pagan.statistic,
             "Breusch-Pagan p": self.breusch_pagan.p_value,
         }
+        return {label: value for label, value in figures.items() if not math.isnan(value)}
 
 
 def diagnose(
     model: Any, X: Any, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None
 ) -> Diagnosis:
-    """Check a least-squares fit on its training rows. The result prints its findings in words.
+    """Check a fit on its training rows. The result prints its findings in words.
 
     Parameters
     ----------
-    model : fitted LinearRegression, or the result of `ols`
+    model : fitted LinearRegression or LogisticRegression, or the result of `ols` or `logit`
+        A logistic fit needs two classes and no penalty.
     X, y, sample_weight
         As given to `fit`. A formula model needs only its frame.
 
@@ -112,16 +119,57 @@ def diagnose(
     >>> diagnose(LinearRegression().fit(X, y), X, y).leverage.round(6).tolist()
     [0.6, 0.3, 0.2, 0.3, 0.6]
     """
-    fit = open_fit(model, "diagnose", LinearRegression)
+    fit = open_fit(model, "diagnose", LinearRegression, LogisticRegression)
     table, y, weights, rows = fit.read(X, y, sample_weight)
-    found = _measure(fit, table, read_targets(y, table.n_rows), weights)
-    if rows is None:
-        return _explained(found, fit)
-    arrays = {k: rows.spread(v) for k, v in vars(found).items() if isinstance(v, np.ndarray)}
-    return _explained(replace(found, **arrays), fit)  # type: ignore[arg-type]
+    found = (_measure_linear if fit.is_linear else _measure_logistic)(fit, table, y, weights)
+    if rows is not None:
+        arrays = {k: rows.spread(v) for k, v in vars(found).items() if isinstance(v, np.ndarray)}
+        found = replace(found, **arrays)  # type: ignore[arg-type]
+    return replace(found, notes=explain(found, fit))
 
 
-def _measure(fit: Fit, table: Table, observed: Floats, weights: Weights | None) -> Diagnosis:
+def _measure_logistic(fit: Fit, table: Table, y: Any, sample_weight: Weights | None) -> Diagnosis:
+    """Measure the least-squares problem of the last Newton step, whose weights are p (1 - p)."""
+    model, summary, likelihood = fit.model, fit.summary, fit.model.likelihood_
+    if len(model.classes_) > 2:
+        raise ValueError(f"diagnose takes 2 classes, but this fit has {len(model.classes_)}.")
+    _, codes, given = read_examples(y, sample_weight, model.class_weight, table.n_rows)
+    weights, margins = (
+        np.ones(len(codes)) if given is None else given,
+        model.decision_function(table),
+    )
+    signs = np.where(weights > 0, 2.0 * codes - 1, np.nan)
+    losses = np.logaddexp(0, -np.nan_to_num(signs) * margins)
+    hit, miss, deviance = np.exp(-losses), -np.expm1(-losses), 2 * (weights * losses).sum()
+    if abs(deviance - summary.deviance) > _SAME_RSS * summary.null_deviance:
+        raise ValueError(
+            "diagnose needs the rows and weights of the fit, which had a deviance of "
+            f"{summary.deviance:g}; these have {deviance:g}."
+        )
+    design = Design(table, model.indicators_, model.n_jobs)
+    factor = factorize(design, weights * hit * miss)
+    basis = Basis(factor, design.n_columns, likelihood.has_intercept)
+    own = np.abs(signs) * (1 if likelihood.counted else weights)
+    leverage = own * hit * miss * basis.leverage(design)
+    free = np.where(leverage < FULL_LEVERAGE, 1 - leverage, np.nan)
+    pulls = own * np.expm1(losses) * leverage / free  # expm1 gives Pearson's squared residual
+    vifs = inflation(factor, fit.owners, len(fit.terms))
+    return Diagnosis(
+        title=f"Diagnostics of {summary.n_obs:,.0f} rows",
+        observed=(1 + signs) / 2,
+        fitted=np.abs(signs) * np.where(codes, hit, miss),
+        residuals=signs * miss,
+        studentized=signs * np.sqrt(2 * own * losses + pulls),
+        leverage=leverage,
+        cooks_distance=pulls / free / basis.n_terms,
+        mean_leverage=basis.n_terms
+        / (summary.n_obs if likelihood.counted else (weights > 0).sum()),
+        vif=dict(zip(fit.terms, vifs.tolist(), strict=True)),
+    )
+
+
+def _measure_linear(fit: Fit, table: Table, y: Any, weights: Weights | None) -> Diagnosis:
+    observed = read_targets(y, table.n_rows)
     model, summary = fit.model, fit.summary
     fitted, leverage = model.predict(table).ravel(), model._leverage(table)
     residuals = errors = observed - fitted
@@ -144,7 +192,7 @@ def _measure(fit: Fit, table: Table, observed: Floats, weights: Weights | None) 
         for array in (observed, fitted, residuals, leverage):
             array[counts == 0] = np.nan
     with np.errstate(divide="ignore", invalid="ignore"):
-        free = np.where(leverage < _PINNED, 1 - leverage, np.nan)
+        free = np.where(leverage < FULL_LEVERAGE, 1 - leverage, np.nan)
         own = squares / free  # what the RSS would lose with the row
         studentized = np.copysign(np.sqrt(own * (df - 1) / np.maximum(rss - own, 0)), errors)
         cooks_distance = own * leverage / free * (df / np.float64(rss * n_coefficients))
@@ -177,85 +225,9 @@ def _breusch_pagan(model: Any, design: Design, excess: Floats, counts: Array | N
     weighted = excess if counts is None else excess * counts
     total = np.einsum("i,i", weighted, excess)
     if not (len(kept) and total > 0):
-        return Test(math.nan, math.nan)
+        return _NO_TEST
     sums = design.transposed_product(weighted, factor.mean[:p])
     with lapack():
         effects = solve(root, sums[kept], transposed=True)
     statistic = float(factor.weight * np.square(effects).sum() / total)
     return Test(statistic, float(chdtrc(len(kept), statistic)))
-
-
-def _explained(found: Diagnosis, fit: Fit) -> Diagnosis:
-    findings = [
-        *_row_findings(found, fit),
-        *_column_findings(found, fit),
-        *_error_findings(found, fit),
-    ]
-    return replace(found, notes=tuple(findings) or ("Nothing stands out.",))
-
-
-def _row_findings(found: Diagnosis, fit: Fit) -> list[str]:
-    from scipy.special import stdtr
-
-    findings, n = [], fit.model.rows_.n
-    if len(rows := found.outliers):
-        by_chance = 2 * n * stdtr(n * (1 - found.mean_leverage) - 1, -OUTLYING)
-        findings.append(
-            f"Outliers: the studentized residual is beyond {OUTLYING} in {_name_rows(rows)}. "
-            f"Normal errors would give {by_chance:,.1f} such rows."
-        )
-    if len(rows := found.high_leverage):
-        findings.append(
-            f"High leverage: over {_TIMES_MEAN_LEVERAGE} times the mean in {_name_rows(rows)}."
-        )
-    if len(rows := np.flatnonzero(found.leverage >= _PINNED)):
-        findings.append(
-            f"Leverage 1: the fit passes through {_name_rows(rows)} whatever the response, so "
-            "there is no studentized residual or Cook's distance there."
-        )
-    if len(rows := _above(found.cooks_distance, 1)):
-        findings.append(f"Influence: Cook's distance is over 1 in {_name_rows(rows)}.")
-    return findings
-
-
-def _column_findings(found: Diagnosis, fit: Fit) -> list[str]:
-    # The root by a term's width puts a generalised factor on the scale of one column's.
-    widths = np.bincount(fit.owners, minlength=len(fit.terms))
-    factors = np.array([found.vif[term] for term in fit.terms]) ** (1 / np.maximum(widths, 1))
-    grades = {
-        "Severe collinearity: the VIF is over 10": factors > 10,
-        "Collinearity: the VIF is over 5": (factors > 5) & (factors <= 10),
-    }
-    return [
-        f"{grade} for {quote((fit.terms[j] for j in np.flatnonzero(mask & (widths > 0))), 10)}."
-        for grade, mask in grades.items()
-        if (mask & (widths > 0)).any()
-    ]
-
-
-def _error_findings(found: Diagnosis, fit: Fit) -> list[str]:
-    if math.isnan(found.durbin_watson):
-        return ["The fit is perfect, so the residuals are only rounding and show nothing."]
-    findings = []
-    if found.breusch_pagan.p_value < _SIGNIFICANT:
-        findings.append(
-            "Uneven variance: the size of the errors depends on the columns. Use cov_type='HC3', "
-            "precision weights, or a transform of the response."
-        )
-    # Without correlation, the statistic is nearly normal about 2, with variance 4 / n.
-    correlation = 1 - found.durbin_watson / 2
-    if math.erfc(abs(correlation) * math.sqrt(fit.model.rows_.n / 2)) < _SIGNIFICANT:
-        findings.append(
-            f"Correlated errors: neighbouring rows have a correlation of about {correlation:.2g}. "
-            "If the rows are in order of time, use cov_type='HAC'."
-        )
-    return findings
-
-
-def _above(values: Floats, limit: float) -> Array:
-    rows = np.flatnonzero(values > limit)
-    return rows[np.argsort(-values[rows], kind="stable")]
-
-
-def _name_rows(rows: Array) -> str:
-    return f"row {rows[0]}" if len(rows) == 1 else f"{len(rows):,} rows ({quote(rows)})"

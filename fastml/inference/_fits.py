@@ -7,8 +7,8 @@ import numpy as np
 from fastml._core.table import Table
 from fastml._core.values import Array
 from fastml._core.weights import Weights, read_weights
+from fastml.inference._excerpt import Excerpt
 from fastml.inference._model import FormulaModel
-from fastml.inference._rows import Rows
 from fastml.linear_model import LinearRegression
 
 
@@ -31,7 +31,9 @@ class Fit(NamedTuple):
     def is_linear(self) -> bool:
         return isinstance(self.model, LinearRegression)
 
-    def read(self, X: Any, y: Any, weights: Any) -> tuple[Table, Any, Weights | None, Rows | None]:
+    def read(
+        self, X: Any, y: Any, weights: Any
+    ) -> tuple[Table, Any, Weights | None, Excerpt | None]:
         """Read the training rows again, as the plain model had them."""
         given = self.given
         if not isinstance(given, FormulaModel):

@@ -17,15 +17,15 @@ from fastml._core.values import Array, Floats, Values
 from fastml._core.vectors import read_finite_numbers
 from fastml._core.weights import Weights, read_weights
 from fastml.inference._coding import Coding
+from fastml.inference._excerpt import Excerpt, open_frame
 from fastml.inference._expressions import Variable, evaluate, variables_of
 from fastml.inference._parsing import parse, users_names
-from fastml.inference._rows import Rows, open_frame
 
 
 class Examples(NamedTuple):
     """The rows of a frame that a model uses, with their response and weights."""
 
-    rows: Rows
+    rows: Excerpt
     y: Any
     weights: Weights | None
     n_incomplete: int
@@ -122,7 +122,7 @@ class FormulaModel(Estimator):
             rows, response, weights, _ = self._examples(frame, y, sample_weight, self._precision)
             arguments = self.coding_.read(rows, self.n_jobs), response, weights
             if isinstance(groups, str):
-                groups = Rows(frame, [groups]).columns[groups]
+                groups = Excerpt(frame, [groups]).columns[groups]
             groups = None if groups is None else rows.cut(groups, "groups")
         table = self.model_.summary(*arguments, groups=groups, **options)
         notes = [f"Rows left out for missing values: {self.n_dropped_:,}."] * bool(self.n_dropped_)
@@ -143,7 +143,7 @@ class FormulaModel(Estimator):
         from_y = y is not None and isinstance(response.expression, Variable)
         extra = {names[0]: y} if from_y else {}
         names += self.coding_.variables + [precision] * isinstance(precision, str)
-        rows = Rows(open_frame(X), names, extra)
+        rows = Excerpt(open_frame(X), names, extra)
         rows.drop_gaps(self.missing == "drop")
         n_incomplete = rows.n_given - rows.n_rows
         if (weights := _read_weights(rows, sample_weight, precision)) is not None:
@@ -159,7 +159,7 @@ class FormulaModel(Estimator):
             )
         return Examples(rows, values, weights, n_incomplete)
 
-    def _targets(self, response: Values, rows: Rows) -> Any:
+    def _targets(self, response: Values, rows: Excerpt) -> Any:
         """Return the left side's values as the plain model takes them."""
         return response
 
@@ -171,9 +171,9 @@ class FormulaModel(Estimator):
         rows, table = self._complete_rows(X)
         return rows.spread(getattr(self.model_, method)(table))
 
-    def _complete_rows(self, X: Any) -> tuple[Rows, Table]:
+    def _complete_rows(self, X: Any) -> tuple[Excerpt, Table]:
         self._check_fitted()
-        rows = Rows(open_frame(X), self.coding_.variables)
+        rows = Excerpt(open_frame(X), self.coding_.variables)
         rows.drop_gaps(self.missing == "drop")
         return rows, self.coding_.read(rows, self.n_jobs)
 
@@ -183,7 +183,7 @@ class FormulaModel(Estimator):
             raise self._damaged("see its formula")
 
 
-def _read_weights(rows: Rows, sample_weight: Any, precision: Any) -> Weights | None:
+def _read_weights(rows: Excerpt, sample_weight: Any, precision: Any) -> Weights | None:
     """Return either kind of weights, for the rows that are kept so far."""
     if precision is None:
         weights = read_weights(sample_weight, rows.n_given)

@@ -11,8 +11,8 @@ from fastml._core.table import Table
 from fastml._core.targets import read_targets
 from fastml._core.values import Floats, Values
 from fastml._core.vectors import read_finite_numbers
+from fastml.inference._excerpt import Excerpt
 from fastml.inference._model import Examples, FormulaModel, callers_names
-from fastml.inference._rows import Rows
 from fastml.linear_model import LinearRegression
 
 
@@ -56,7 +56,7 @@ class FormulaRegressor(FormulaModel, Regressor):
         fit = model.fit if self.weights is None else model._fit_precision
         return fit(table, examples.y, examples.weights)
 
-    def _targets(self, response: Values, rows: Rows) -> Floats:
+    def _targets(self, response: Values, rows: Excerpt) -> Floats:
         return read_finite_numbers(response, rows.n_rows, self.coding_.formula.response.text)
 
     def _agree(self, ours: Floats, theirs: Values, n_rows: int) -> bool:

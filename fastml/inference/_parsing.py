@@ -14,6 +14,7 @@ import numpy as np
 
 from fastml._core.values import quote
 from fastml.inference._bases import LEARNERS
+from fastml.inference._contrasts import CONTRASTS, TREATMENT
 from fastml.inference._expressions import (
     FUNCTIONS,
     Call,
@@ -53,13 +54,14 @@ _COLOURS = re.compile(r"\x1b\[[\d;]*m")
 
 @dataclass
 class Operand:
-    """One factor of a term. `C(...)` declares it categorical, and may choose its coding."""
+    """One factor of a term. `C(...)` declares it categorical, and may choose how it is coded."""
 
     text: str
     expression: Expression
     declared: bool = False
-    sums_to_zero: bool = False
+    contrast: str = TREATMENT
     reference: Any = None
+    levels: list[Any] | None = None
 
 
 @dataclass
@@ -92,6 +94,7 @@ def users_names(text: str, namespace: Mapping[str, Any], columns: Container[str]
             value = getattr(value, attribute, None)
         if is_called:
             known = _NUMPY.sub("", name) in FUNCTIONS or name in LEARNERS or name in ("C", "I", "Q")
+            known |= name in CONTRASTS
             wanted = callable(value) and not known and root not in columns
         else:
             wanted = np.isscalar(value) or isinstance(value, list | tuple)
@@ -188,7 +191,7 @@ class _Translator:
         node = ast.parse(source, mode="eval").body
         if isinstance(node, ast.Call) and ast.unparse(node.func) == "C" and node.args:
             factor = Operand(text, self._expression(node.args[0]), declared=True)
-            self._read_coding(factor, [*node.args[1:], *(k.value for k in node.keywords)])
+            self._read_coding(factor, node)
         else:
             factor = Operand(text, self._expression(node))
         if not variables_of(factor.expression):
@@ -198,19 +201,22 @@ class _Translator:
             )
         return factor
 
-    def _read_coding(self, factor: Operand, nodes: list[ast.expr]) -> None:
-        for node in nodes:
+    def _read_coding(self, factor: Operand, declaration: ast.Call) -> None:
+        keywords = {keyword.arg: keyword.value for keyword in declaration.keywords}
+        if "levels" in keywords:
+            factor.levels = levels = self._option(keywords.pop("levels"))
+            if not isinstance(levels, list) or len(set(map(repr, levels))) < len(levels):
+                raise ValueError(f"The levels of {factor.text} must be a list without repeats.")
+        for node in [*declaration.args[1:], *keywords.values()]:
             call = node if isinstance(node, ast.Call) else ast.Call(node, [], [])
-            name, options = ast.unparse(call.func), [*call.args, *(k.value for k in call.keywords)]
-            if name in ("Treatment", "contr.treatment") and len(options) <= 1:
-                factor.reference = self._option(options[0]) if options else None
-            elif name in ("Sum", "contr.sum") and not options:
-                factor.sums_to_zero = True
-            else:
+            factor.contrast = ast.unparse(call.func).removeprefix("contr.").capitalize()
+            options = [*call.args, *(keyword.value for keyword in call.keywords)]
+            if factor.contrast not in CONTRASTS or len(options) > (factor.contrast == TREATMENT):
                 raise ValueError(
-                    f"{factor.text} has an unknown coding. Use C(x), C(x, Treatment('level')) or "
-                    "C(x, Sum)."
+                    f"{factor.text} has an unknown coding. Use one of {', '.join(CONTRASTS)}, as "
+                    "in C(x, Sum). Only Treatment takes an option: its reference level."
                 )
+            factor.reference = self._option(options[0]) if options else None
 
     def _expression(self, node: ast.expr) -> Expression:
         match node:

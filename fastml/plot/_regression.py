@@ -11,7 +11,8 @@ from fastml import inference
 from fastml._core.canvas import GUIDE, canvas, cloud, label, name_axes, new_axes, thin_points
 from fastml._core.parameters import Choice
 from fastml._core.values import Floats, quote
-from fastml.inference._diagnosis import OUTLYING, Diagnosis
+from fastml.inference._diagnosis import Diagnosis
+from fastml.inference._findings import OUTLYING
 from fastml.plot._matrix import MOST_NAMES, draw_matrix
 
 _STUDENTIZED = "Studentised residual"

@@ -25,7 +25,7 @@ from fastml._core.values import Array, Floats
 from fastml._kernels.smo import Outcome
 from fastml.svm._dual import Problems, Settings, Solutions, solve_all
 from fastml.svm._expansion import Machines, normals
-from fastml.svm._kernel import Kernel, Rows, called_on, in_layout, learn_kernel
+from fastml.svm._kernel import Kernel, RowIds, called_on, in_layout, learn_kernel
 
 _SHARED_PARAMETERS = """\
 kernel : {"rbf", "linear", "poly", "sigmoid", "precomputed"} or callable, \
@@ -106,7 +106,7 @@ class KernelMachine(Estimator):
         parts = parts.toarray() if is_sparse(parts) else parts
         return self._join(parts.T.reshape(parts.shape[1], len(self.n_support_), -1)).T
 
-    def _learn_kernel(self, table: Table, weights: Floats | None, rows: Rows) -> tuple[Any, Any]:
+    def _learn_kernel(self, table: Table, weights: Floats | None, rows: RowIds) -> tuple[Any, Any]:
         """Learn how to measure the training rows. Return their matrix, and the solver's source."""
         self.shape_fit_ = table.n_rows, table.n_columns
         self._features = None
@@ -154,7 +154,7 @@ class KernelMachine(Estimator):
     def _solve(
         self,
         source: Any,
-        rows: Rows,
+        rows: RowIds,
         posers: Sequence[Callable[[], Problems]],
         shape: tuple[int, int],
     ) -> Solutions:
@@ -186,7 +186,7 @@ class KernelMachine(Estimator):
         return solutions
 
     def _keep_support(
-        self, matrix: Any, support: Rows, sizes: Array, coefficients: Floats, intercepts: Floats
+        self, matrix: Any, support: RowIds, sizes: Array, coefficients: Floats, intercepts: Floats
     ) -> None:
         self.support_, self.n_support_ = support, sizes.astype(np.int32)
         self.dual_coef_ = coefficients

@@ -17,7 +17,7 @@ from fastml._core.values import Array, Floats, quote
 from fastml._core.weights import class_weights, read_weights
 from fastml.svm._base import KernelMachine
 from fastml.svm._dual import Solutions
-from fastml.svm._kernel import Rows
+from fastml.svm._kernel import RowIds
 from fastml.svm._pairs import Pairs, pairs_of
 from fastml.svm._probability import couple, fit_sigmoid
 
@@ -201,8 +201,8 @@ class SVC(KernelMachine, Classifier):
         return -1 if len(self.classes_) == 2 else 1
 
     def _learn_classes(
-        self, classes: Array, codes: Rows, weights: Floats | None
-    ) -> tuple[Rows, Array, Floats]:
+        self, classes: Array, codes: RowIds, weights: Floats | None
+    ) -> tuple[RowIds, Array, Floats]:
         """Return the rows that have any weight, by class, with their classes and weights."""
         factors = class_weights(self.class_weight, classes, codes, weights)
         factors = np.ones(len(classes)) if factors is None else factors

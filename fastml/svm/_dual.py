@@ -10,7 +10,7 @@ from fastml._core.threads import SHORT_JOB_SECONDS, Job
 from fastml._core.values import Array, Floats
 from fastml._kernels.expansion import PADDING, SQUARE, fill_square
 from fastml._kernels.smo import PROGRESS_UNITS, Solver
-from fastml.svm._kernel import Kernel, Rows
+from fastml.svm._kernel import Kernel, RowIds
 
 # Threads share one problem from this size on, unless there are plenty of problems for each.
 _SHARED_ROWS = 3000
@@ -56,7 +56,7 @@ class Settings(NamedTuple):
 def solve_all(
     kernel: Kernel,
     table: Any,
-    rows: Rows,
+    rows: RowIds,
     posers: Sequence[Callable[[], Problems]],
     shape: tuple[int, int],
     settings: Settings,
@@ -122,7 +122,7 @@ def _solutions(problems: Problems, solver: Solver) -> Solutions:
     return Solutions(*found, n_support, n_held, intercepts, *others)
 
 
-def _whole_matrix(kernel: Kernel, table: Any, rows: Rows, n_jobs: int | None) -> Floats:
+def _whole_matrix(kernel: Kernel, table: Any, rows: RowIds, n_jobs: int | None) -> Floats:
     if kernel.name == "callable":
         return np.asarray(table(rows, rows))
     matrix = np.empty((len(rows), math.ceil(len(rows) / PADDING) * PADDING))

@@ -13,7 +13,7 @@ from fastml._core.table import read_table
 from fastml._core.values import Floats
 from fastml._kernels.expansion import FORMULAS, longest_squared
 
-Rows = NDArray[np.int32]
+RowIds = NDArray[np.int32]
 
 # A stored value of a sparse row costs about as much as this many cells of a dense one.
 _SPARSE_COST = 4
@@ -73,7 +73,7 @@ class Kernel(NamedTuple):
         )
 
 
-def in_layout(matrix: Any, rows: Rows) -> Any:
+def in_layout(matrix: Any, rows: RowIds) -> Any:
     """Return the matrix as CSR if its training `rows` are mostly zeros, and otherwise dense.
 
     The values decide, so the model does not depend on what held them.
@@ -101,7 +101,7 @@ def learn_kernel(
     degree: int,
     matrix: Any,
     weights: Floats | None,
-    rows: Rows,
+    rows: RowIds,
     n_jobs: int | None,
 ) -> Kernel:
     """Fit a named formula to the training `rows` of a matrix from `in_layout`."""

@@ -10,7 +10,7 @@ from statsmodels.stats.diagnostic import het_breuschpagan
 from statsmodels.stats.stattools import durbin_watson
 
 from fastml.inference import correlation, diagnose, logit, ols, vif
-from fastml.linear_model import LinearRegression
+from fastml.linear_model import LinearRegression, Ridge
 
 from .support import study
 
@@ -96,8 +96,12 @@ def test_other_rows_and_other_models_are_refused():
     for frame in (FRAME[1:], study(120, seed=1)):
         with pytest.raises(ValueError, match="rows and weights of the fit"):
             diagnose(ols("y ~ x", FRAME), frame)
-    with pytest.raises(TypeError, match="got LogisticRegression"):
-        diagnose(logit("won ~ x", FRAME), FRAME)
+    with pytest.raises(ValueError, match="had a deviance of"):
+        diagnose(logit("won ~ x", FRAME), FRAME[1:])
+    with pytest.raises(ValueError, match="takes 2 classes, but this fit has 3"):
+        diagnose(logit("g ~ x", FRAME), FRAME)
+    with pytest.raises(TypeError, match="got Ridge"):
+        diagnose(Ridge().fit(FRAME[["x"]], FRAME["y"]), FRAME[["x"]], FRAME["y"])
 
 
 def test_vif_is_generalised_for_a_factor():
@@ -133,3 +137,29 @@ def test_weights_repeat_the_rows_of_a_sparse_table():
     repeated = X.repeat(counts, axis=0)
     assert_allclose(correlation(sparse.csr_array(X), sample_weight=counts), np.corrcoef(repeated.T))
     assert vif(sparse.csr_array(X), sample_weight=counts) == pytest.approx(vif(repeated))
+
+
+@pytest.mark.parametrize("terms", ["x + z + g", "x + z - 1", "1"])
+def test_a_logistic_fit_has_the_influence_of_statsmodels(terms):
+    frame, formula = FRAME.assign(won=FRAME["won"].factorize(sort=True)[0]), f"won ~ {terms}"
+    ours = diagnose(logit(formula, frame), frame)
+    fit = smf.glm(formula, frame, family=sm.families.Binomial()).fit(tol=1e-12)
+    theirs = fit.get_influence()
+    assert_allclose(ours.fitted, fit.fittedvalues, rtol=1e-6)
+    assert_allclose(ours.residuals, fit.resid_response, rtol=1e-6)
+    assert_allclose(ours.leverage, theirs.hat_matrix_diag, rtol=1e-5)
+    assert_allclose(ours.cooks_distance, theirs.cooks_distance[0], rtol=1e-5)
+    lost = fit.resid_deviance**2 + theirs.hat_matrix_diag * theirs.resid_studentized**2
+    assert_allclose(ours.studentized, np.sign(ours.residuals) * np.sqrt(lost), rtol=1e-5)
+    assert "Durbin" not in str(ours)
+
+
+def test_a_logistic_fits_counts_repeat_rows_and_its_vif_is_that_of_its_covariance():
+    counts = np.arange(len(FRAME)) % 3
+    model = logit("won ~ x + z").fit(FRAME, None, counts)
+    repeated = FRAME.iloc[np.arange(len(FRAME)).repeat(counts)]
+    found, expected = diagnose(model, FRAME, None, counts), diagnose(model, repeated)
+    assert_allclose(found.cooks_distance.repeat(counts), expected.cooks_distance)
+    assert np.isnan(found.studentized[counts == 0]).all()
+    (a, b), (_, c) = model.summary().covariance[1:, 1:]
+    assert_allclose(found.vif["x"], 1 / (1 - b * b / a / c), rtol=1e-6)

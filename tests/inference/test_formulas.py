@@ -32,6 +32,8 @@ SAME_COLUMNS = [
     "y ~ C(k) + k:x",
     "y ~ C(g, Treatment('b')) * h",
     "y ~ C(g, Sum) * C(h, Sum) + C(g, Sum):x + x",
+    "y ~ C(g, Helmert) * C(h, Diff) + C(k, Poly) * x",
+    "y ~ C(g, levels=['c', 'a', 'b']) * x + C(h, Diff, levels=['q', 'p'])",
     "np.log(y) ~ np.sqrt(x) + I(x ** 2) + I(z / x - 1) + np.maximum(z, 1)",
     "y ~ center(x) + I(center(x) ** 2) + standardize(z)",
     "y ~ np.where(g == 'a', x, 0) + I((x > 2) & (h != 'p'))",
@@ -43,6 +45,8 @@ SAME_FITS = {
     "y ~ poly(log(x), degree=2, raw=True) + scale(z)": "y ~ np.log(x) + I(np.log(x)**2) + z",
     "y ~ bs(x, df=6)": "y ~ bs(x, df=6)",
     "y ~ bs(x, knots=[2, 3], degree=1):h + h": "y ~ bs(x, knots=[2, 3], degree=1):h + h",
+    "y ~ cr(x, df=5) - 1": "y ~ cr(x, df=5) - 1",
+    "y ~ cr(x, knots=[2, 3]) - 1": "y ~ cr(x, knots=[2, 3], constraints='center')",
     "y ~ . - won - w": "y ~ x + z + g + h + k + flag",
     "y ~ {(x > 2) + (x > 3) + 0.5}": "y ~ I(1.0 * (x > 2) + 1.0 * (x > 3))",
 }
@@ -254,7 +258,7 @@ def test_a_y_that_is_not_the_left_side_is_refused():
         ("y ~ poly(k, 3)", "needs more than 3 distinct values"),
         ("y ~ bs(x, knots=[9])", "must lie between"),
         ("y ~ C(g, Treatment('d'))", "no level 'd'"),
-        ("y ~ C(g, Helmert)", "unknown coding"),
+        ("y ~ C(g, Wavelet)", "unknown coding"),
         ("y ~ I(x - np.mean(x))", "one value a row"),
         ("y ~ I(x - x.mean())", "no function in sight"),
         ("y ~ I(x[::-1])", "cannot compute"),
@@ -369,3 +373,19 @@ def test_columns_that_add_up_to_a_constant_count_as_an_intercept(terms):
 def test_statsmodels_habit_of_calling_fit_is_explained():
     with pytest.raises(TypeError, match="fitted already"):
         ols("y ~ x", FRAME).fit()
+
+
+def test_centred_natural_splines_are_those_of_statsmodels_and_go_on_straight(tmp_path):
+    formula, far = "y ~ cr(x, df=4, constraints='center')", pd.DataFrame({"x": [-3, 2.5, 9, 20]})
+    ours, theirs = ols(formula, FRAME), smf.ols(formula, FRAME).fit()
+    assert_allclose(ours.summary().coef, theirs.params)
+    fastml.save(ours, tmp_path / "model")
+    assert_allclose(fastml.load(tmp_path / "model").predict(far), theirs.predict(far))
+
+
+def test_given_levels_may_be_absent_but_must_cover_the_column():
+    order = ["d", "c", "b", "a"]  # noqa: F841, the formula reads it
+    names = ols("y ~ C(g, levels=order)", FRAME).get_feature_names_out()
+    assert [name[-5:] for name in names] == ["[T.b]", "[T.a]"]
+    with pytest.raises(ValueError, match="lack 'c', which occur"):
+        ols("y ~ C(g, levels=['a', 'b'])", FRAME)

@@ -38,7 +38,7 @@ def open_frame(X: Any) -> Source:
     return source
 
 
-class Rows:
+class Excerpt:
     """Some `columns` of a frame, by name, cut down to the `n_rows` rows in the mask `kept`."""
 
     def __init__(self, frame: Source, names: Iterable[str], extra: Any = None) -> None:
