@@ -133,7 +133,7 @@ def _checked(packed: Packed, name: str, dtype: Any, *shape: int) -> Array:
     if 0 in shape and name not in packed:
         return np.empty(shape, dtype)
     array: Any = packed.get(name)
-    is_sound = type(array) is np.ndarray and array.shape == shape
+    is_sound = type(array) in (np.ndarray, np.memmap) and array.shape == shape
     _require(is_sound and np.can_cast(array.dtype, dtype), f"the type or shape of {name}")
     return np.asarray(array)
 
