@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from fastml._core.rows import Rows
-from fastml._core.schema import unseen_reported
 from fastml._core.steps import splits_any_rows
 from fastml._core.values import Array
 from fastml.model_selection._folds import GroupKFold, check_cv
@@ -36,8 +35,7 @@ def out_of_fold(
 
     def run(split: Split, _: None) -> tuple[Array, list[Array]]:
         train, test = rows.fold(members[0], *split)
-        with unseen_reported():  # A rare level that one fold lacks is no cause to warn.
-            return split[1], answer(train, test.X)
+        return split[1], answer(train, test.X)
 
     # One task fits all of the members, so a fold is copied once and the tasks are equally long.
     folds = [only for (only,) in splits.map(run, [None], rows, n_jobs=n_jobs, callers=members)]

@@ -52,8 +52,8 @@ def permutation_importance(
     Returns
     -------
     dict, whose items are also attributes
-        `importances` of shape (n_columns, n_repeats), `importances_mean` and `importances_std`.
-        With several scores, one such dict for each, by name.
+        `importances` of shape (n_columns, n_repeats), `importances_mean`, `importances_std`, and a
+        frame's `feature_names` or else None. With several scores, one such dict for each, by name.
 
     Examples
     --------
@@ -92,7 +92,10 @@ def permutation_importance(
     for name, score in baseline.items():
         drops = score - np.array([[scores[name] for scores in column] for column in shuffled])
         results[name] = Named(
-            importances_mean=drops.mean(1), importances_std=drops.std(1), importances=drops
+            importances_mean=drops.mean(1),
+            importances_std=drops.std(1),
+            importances=drops,
+            feature_names=source.labels,
         )
     return Named(results["score"]) if list(results) == ["score"] else results
 

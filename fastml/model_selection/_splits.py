@@ -13,6 +13,7 @@ from fastml._core.interop import (
 )
 from fastml._core.members import count_cells
 from fastml._core.rows import Rows
+from fastml._core.schema import unseen_reported
 from fastml._core.threads import Job
 from fastml._core.workers import selected_workers
 from fastml.model_selection._folds import GivenSplits, check_cv
@@ -63,14 +64,19 @@ class Splits(NamedTuple):
 
         `callers` are the estimators and metrics that the tasks run.
         """
+
+        def run(split: Split, item: _Item) -> _Result:
+            with unseen_reported():  # A rare level that one fold lacks is no cause to warn.
+                return task(split, item)
+
         work = ((split, item) for split in self._counted() for item in items)
         n_tasks = self.n_splits * len(items)
         job = fits_job(n_jobs, callers, n_tasks, count_cells(rows.X), "Fitting folds")
         if workers := selected_workers(n_jobs):
             pairs = islice(work, n_tasks)
-            results = workers.map(lambda pair: task(*pair), pairs, n_tasks, "Fitting folds")
+            results = workers.map(lambda pair: run(*pair), pairs, n_tasks, "Fitting folds")
         else:
-            results = _map_on_threads(task, work, n_tasks, job)
+            results = _map_on_threads(run, work, n_tasks, job)
         next(work, None)  # Completes the count.
         return [results[start : start + len(items)] for start in range(0, n_tasks, len(items))]
 

@@ -84,7 +84,7 @@ def importances(
         A model, or a pipeline or search that ends in one, gives its `feature_importances_`.
         Permutations get a line of one standard deviation.
     names : sequence, optional
-        The columns' names, such as `X.columns`. A model gives its own.
+        The columns' names, such as `X.columns`. By default, those that came with the values.
     top : int or None, default=25
         The most columns to show.
     ax : matplotlib Axes, optional
@@ -97,6 +97,7 @@ def importances(
         names = getattr(model, "feature_names_in_", None) if names is None else names
         values = model.feature_importances_
     elif isinstance(values, Mapping):
+        names = values.get("feature_names") if names is None else names
         values, deviations = values["importances_mean"], values["importances_std"]
     sizes = np.asarray(values, float)
     names = [f"x{index}" for index in range(sizes.size)] if names is None else list(names)

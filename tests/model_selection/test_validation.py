@@ -1,6 +1,7 @@
 import threading
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -12,6 +13,7 @@ from sklearn.metrics import f1_score
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsTransformer
 from sklearn.svm import SVC
 
+from fastml import linear_model
 from fastml import model_selection as ours
 from fastml._core import schema
 from fastml._core.threads import Job
@@ -262,3 +264,11 @@ def test_a_scorer_that_takes_no_weights_is_refused_with_the_remedy(scoring):
         ours.cross_val_score(
             OwnScore(), X, LABELS, scoring=scoring, params={"sample_weight": WEIGHTS}
         )
+
+
+@pytest.mark.parametrize("n_pairs", [10, 3000], ids=["in turn", "on threads"])
+def test_a_level_that_a_fold_lacks_is_unknown_without_a_warning(n_pairs):
+    frame = pd.DataFrame({"kind": ["rare", "a", "b", "a", "b"] + ["a", "b"] * n_pairs})
+    y = frame["kind"].map({"rare": 50.0, "a": 0, "b": 6})
+    predicted = ours.cross_val_predict(linear_model.LinearRegression(), frame, y, cv=ours.KFold(2))
+    assert predicted[0] == pytest.approx(y[(len(y) + 1) // 2 :].mean())

@@ -140,7 +140,8 @@ def test_importances_are_named_and_sorted():
     assert ticks(plot.importances(model).yaxis) == ["much", "some", "none"]
     search = GridSearchCV(model, {}, cv=2).fit(X, y)
     assert ticks(plot.importances(search).yaxis) == ["much", "some", "none"]
-    ax = plot.importances(shuffled, X.columns, top=2)
+    assert ticks(plot.importances(shuffled, ["a", "b", "c"]).yaxis) == ["b", "c", "a"]
+    ax = plot.importances(shuffled, top=2)
     assert ticks(ax.yaxis) == ["much", "some"]
     assert_allclose([bar.get_width() for bar in ax.patches], shuffled.importances_mean[1:])
 
