@@ -1,7 +1,7 @@
 """A table as ranks, which is all that a tree needs to know of its values."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,19 @@ _PADDING = 16
 _MOST_NARROW = 2**16 - 1
 # Neighbouring columns share cache lines, so a thread takes several at a time.
 _TASKS_A_THREAD = 4
+# Only nodes of thousands of rows read a sketch.
+_FEWEST_SKETCHED = 4096
+
+
+class Sketch(NamedTuple):
+    """Ranks cut down to a byte, column by column: (rank - 1) / 2^shift, rounded up."""
+
+    codes: NDArray[np.uint8]
+    shifts: NDArray[np.uint8]
+
+    def draw(self, column: int, ranks: NDArray[np.uint32], highest: int) -> None:
+        self.shifts[column] = shift = (max(highest - 2, 0) // 255).bit_length()
+        self.codes[column] = (ranks - 1 + (2**shift - 1)) >> shift
 
 
 @dataclass(frozen=True)
@@ -26,13 +39,15 @@ class Ranks:
     A category's rank is its code plus 1.
 
     A dense table's ranks lie row by row, in the narrowest unsigned type that holds them. A sparse
-    table's stored values are ranked all together, and with the zero that is not stored.
+    table's stored values are ranked all together, and with the zero that is not stored. A long
+    dense table with no gaps or categories has a sketch as well.
     """
 
     padded: NDArray[Any]
     gap_ranks: NDArray[np.int32]
     has_gaps: bool
     zero_rank: int = 0
+    sketch: Sketch | None = None
 
 
 def rank_table(table: Table, job: Job) -> Ranks:
@@ -46,6 +61,9 @@ def rank_table(table: Table, job: Job) -> Ranks:
     narrow: list[NDArray[np.uint16] | None] = [None] * table.n_columns
     gap_ranks = np.empty(table.n_columns, np.int32)
     has_gaps = np.empty(table.n_columns, bool)
+    sketch = None
+    if table.n_rows >= _FEWEST_SKETCHED and not table.schema.n_levels.any():
+        sketch = Sketch(np.empty(shape[::-1], np.uint8), np.empty(table.n_columns, np.uint8))
     unclaimed = iter(_ranges(table.n_columns, _TASKS_A_THREAD * job.n_threads))
 
     def rank_column(ranker: ColumnRanker, column: int) -> NDArray[np.uint32]:
@@ -56,6 +74,8 @@ def rank_table(table: Table, job: Job) -> Ranks:
         else:
             ranks = _rank(ranker, values, table)
             gap_ranks[column], has_gaps[column] = ranker.n_distinct + 1, ranker.has_gaps
+            if sketch:
+                sketch.draw(column, ranks, ranker.n_distinct)
         return ranks
 
     def rank_columns(_: int) -> None:
@@ -79,7 +99,8 @@ def rank_table(table: Table, job: Job) -> Ranks:
         lambda rows: interleave(narrow, padded[:size].reshape(shape), rows.start, rows.stop),
         _ranges(table.n_rows, job.n_threads + size // 2**24),
     )
-    return Ranks(padded, gap_ranks, bool(has_gaps.any()))
+    any_gaps = bool(has_gaps.any())
+    return Ranks(padded, gap_ranks, any_gaps, sketch=None if any_gaps else sketch)
 
 
 def _rank_sparse(table: Table) -> Ranks:

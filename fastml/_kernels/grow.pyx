@@ -5,7 +5,7 @@ several columns at a time (`tiles`). Every edge between buckets is scored, and a
 most of the splits inside them (`sweeps`); the few buckets that could still win are opened (`runs`).
 All sums are float64. A level of the tree costs O(rows * columns searched).
 
-Work space is 32 bytes a row, 8 more for a regressor, and up to 16 for each thread.
+Work space is 33 bytes a row, 8 more for a regressor, and up to 16 for each thread.
 Multiway and oblique splits, and gaps that take every branch, copy the open nodes' rows (`dealing`).
 """
 
@@ -25,14 +25,13 @@ from fastml._kernels.growth.index cimport STARTS, STAT_SUMS, index_group
 from fastml._kernels.growth.joining cimport Arrays, Sizes, count_pieces, join_pieces
 from fastml._kernels.growth.pieces cimport Worker, may_split, threshold_between
 from fastml._kernels.growth.problem cimport (
-    AHEAD, ENTROPY, ERROR, GINI, GROUP, MOST_SUBSET_LEVELS, SQUARED_ERROR, Index, Problem, Region,
-    Sample, has_plain_columns, is_stopped, locate, searches_in_order,
+    AHEAD, ENTROPY, ERROR, GINI, GROUP, MOST_SUBSET_LEVELS, SQUARED_ERROR, TILE_ROWS, Index,
+    Problem, Region, Sample, has_plain_columns, is_stopped, locate, searches_in_order,
 )
 from fastml._kernels.growth.regions cimport TALLIES, summarise
 from fastml._kernels.growth.runs cimport Entry
 from fastml._kernels.growth.schedule cimport Schedule, add_task, dismiss, run_tasks
 from fastml._kernels.growth.search cimport Search, prepare, search_columns, workspace_size
-from fastml._kernels.growth.tiles cimport TILE_ROWS
 from fastml._kernels.nodes cimport MULTIWAY, REORDERED, SUBSET, THRESHOLD, Node, Term
 from fastml._kernels.simd cimport bit_length
 
@@ -76,6 +75,7 @@ cdef class _Workspace:
         self.worker.tally.partial.resize(problem.n_classes * 2 * TALLIES)
         self.worker.tally.weights.resize(problem.n_classes)
         self.worker.tally.new_stat.resize(problem.n_classes)
+        self.worker.tally.goes_right.resize(n_rows + 1 if problem.sketch else 0)
         return prepare(&self.worker.search, problem)
 
 
@@ -100,7 +100,8 @@ cdef class Grower:
     ):
         """Given `is_number`, splits may combine the columns that it marks."""
         cdef Problem* problem = &self.problem
-        cdef const uint8_t[::1] rank_bytes = ranks.padded.view(np.uint8)
+        cdef const uint8_t[::1] rank_bytes = ranks.padded.view(np.uint8), shifts
+        cdef const uint8_t[:, ::1] sketch
         cdef const int32_t[::1] gap_ranks = ranks.gap_ranks, labels
         cdef const double[::1] numbers
         self.n_rows, self.settings = len(targets), settings
@@ -117,6 +118,9 @@ cdef class Grower:
         problem.has_gaps = ranks.has_gaps
         problem.has_subsets = SUBSET in np.asarray(kinds)
         problem.has_reordered = REORDERED in np.asarray(kinds)
+        if ranks.sketch is not None:
+            sketch, shifts = ranks.sketch
+            problem.sketch, problem.shifts = &sketch[0, 0], &shifts[0]
         problem.n_classes = n_classes
         if n_classes:
             labels = targets

@@ -19,9 +19,8 @@ from fastml.tree._levels import level_starts, rank_levels, split_kinds
 from fastml.tree._pruning import prune
 from fastml.tree._structure import Tree
 
-# Rows, nodes and ranks are 32-bit integers, and a node keeps four bits of its column's for flags.
+# Rows, nodes and ranks are 32-bit integers.
 MAX_ROWS = 2**30
-MAX_COLUMNS = 2**28
 # Squares of targets, and sums of those, must be finite.
 MAX_TARGET = 1e140
 
@@ -90,7 +89,7 @@ class Training:
         if settings.is_oblique:
             table = _as_matrix(table)
         require_memory(
-            4 * (table.data.nnz if table.is_sparse else n_cells)
+            (4 * table.data.nnz if table.is_sparse else 5 * n_cells)
             + job.n_threads * thread_bytes(table.n_rows, n_classes),
             f"growing trees on {table.n_rows:,} rows"
             + (f" with {n_classes:,} classes" if n_classes else ""),
@@ -190,11 +189,8 @@ def _joined(parts: list[NDArray[np.int32]]) -> NDArray[np.int32]:
 
 def require_within_limits(table: Table) -> None:
     """Refuse a table too large for the grower's indices."""
-    if table.n_rows > MAX_ROWS or table.n_columns > MAX_COLUMNS:
-        raise ValueError(
-            f"X has {table.n_rows:,} rows and {table.n_columns:,} columns, but a tree takes at "
-            f"most {MAX_ROWS:,} rows and {MAX_COLUMNS:,} columns."
-        )
+    if table.n_rows > MAX_ROWS:
+        raise ValueError(f"X has {table.n_rows:,} rows, but a tree takes at most {MAX_ROWS:,}.")
 
 
 def _require_squarable(targets: NDArray[Any], n_classes: int) -> None:

@@ -141,6 +141,38 @@ def test_a_drawn_column_is_split_at_its_best(criterion, n_classes, n_rows, max_f
     grow_and_certify(criterion, X, y, weights, **parameters | draw_limits(rng))
 
 
+@each_task
+@pytest.mark.parametrize("n_distinct", [256, 257, 511, 512, 1021, 1022, 9000])
+def test_long_tables_without_gaps(criterion, n_classes, n_distinct):
+    rng = generator(criterion, n_classes, n_distinct)
+    x = rng.permutation(9000) % n_distinct
+    X = np.column_stack([x, np.nan_to_num(draw_table(rng, len(x), pick(rng, [1, 4, 9])))])
+    y, weights = draw_targets(rng, X, n_classes), draw_weights(rng, len(x))
+    y[x == n_distinct - 1] = y.max()
+    parameters = {"max_features": pick(rng, [None, 2]), "random_state": 0}
+    grow_and_certify(criterion, X, y, weights, **parameters | draw_limits(rng) | {"max_depth": 3})
+
+
+@pytest.mark.parametrize("criterion", ["gini", "entropy"])
+@pytest.mark.parametrize("n_rows", [60, 500, 2048])
+@pytest.mark.parametrize("n_strays", [1, 2, 7, 23, 24, 40])
+def test_nearly_pure_nodes(criterion, n_rows, n_strays):
+    rng = generator(criterion, n_rows, n_strays)
+    for n_classes in (2, 4):
+        X, y = draw_table(rng, n_rows, pick(rng, [1, 5, 17])), np.zeros(n_rows, int)
+        y[rng.permutation(n_rows)[:n_strays]] = rng.integers(1, n_classes, n_strays)
+        weights = draw_weights(rng, n_rows)
+        grow_and_certify(criterion, X, rng.permutation(n_classes)[y], weights, max_depth=5)
+
+
+@pytest.mark.parametrize("criterion", ["gini", "entropy"])
+@pytest.mark.parametrize(("weight", "threshold"), [(1e-3, 97.5), (1e-20, 96.5)])
+def test_a_row_too_light_to_matter_leaves_the_lower_threshold(criterion, weight, threshold):
+    x = np.arange(100)
+    model = new_tree(criterion).fit(x[:, None], x > 97, np.where(x == 97, weight, 1))
+    assert model.tree_.threshold[0] == threshold
+
+
 def draw_sparse(rng, n_rows, n_columns):
     """A table with one stored value in about 25 cells, among them zeros, and its dense twin."""
     shares = np.full(n_columns, 0.015)

@@ -193,11 +193,10 @@ def test_targets_whose_squares_overflow_are_refused():
         DecisionTreeRegressor().fit(X, [0, -1e141])
 
 
-@pytest.mark.parametrize(("limit", "words"), [("MAX_ROWS", "4 rows"), ("MAX_COLUMNS", "4 columns")])
-def test_a_table_past_the_limits_is_refused_with_its_size(limit, words, monkeypatch):
-    monkeypatch.setattr(f"fastml.tree._growing.{limit}", 4)
+def test_a_table_past_the_limit_is_refused_with_its_size(monkeypatch):
+    monkeypatch.setattr("fastml.tree._growing.MAX_ROWS", 4)
     assert DecisionTreeClassifier().fit(np.eye(4), range(4)).get_n_leaves() == 4
-    with pytest.raises(ValueError, match=f"5 rows and 5 columns.*{words}"):
+    with pytest.raises(ValueError, match=r"5 rows.*at most 4"):
         DecisionTreeClassifier().fit(np.eye(5), range(5))
 
 

@@ -5,8 +5,8 @@ lie as [bucket][stat][lane], so a sweep over the edges scores all the lanes at o
 needs a sum across a vector. Buckets are made in one of two ways:
 
 - by shift: bucket (rank - low) >> shift. A lane whose shift is 0 is exact; any other is coarse.
-- by place, for a few rows: a row's bucket is the number of rows of lower rank. This sorts them,
-  exactly, with ties together, in O(rows^2) vector comparisons and no branches.
+- by place: a row's bucket is the number of pivots of lower rank, found in O(rows * pivots) vector
+  comparisons and no branches. A few rows are their own pivots, which sorts them, ties together.
 """
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
@@ -14,10 +14,10 @@ from libc.string cimport memset
 from libcpp.vector cimport vector
 
 from fastml._kernels.growth.problem cimport (
-    MOST_SUBSET_LEVELS, SQUARED_ERROR, WEIGHT, Problem, Region, Sample, counts_rows,
+    MOST_SUBSET_LEVELS, SQUARED_ERROR, TILE_ROWS, WEIGHT, Problem, Region, Sample, counts_rows,
 )
 from fastml._kernels.simd cimport (
-    HALF, LANES, aligned, bit_length, iless, iload, isplat, istore, vi,
+    HALF, LANES, aligned, bit_length, iless, iload, imax, isplat, istore, vi,
 )
 
 cdef enum:
@@ -44,7 +44,7 @@ cdef cppclass Buckets:
     # By place only: the ranks and their buckets, as [row][lane].
     int n_placed
     const int32_t* ranks
-    int32_t places[(MOST_PLACED + 4) * LANES]
+    int32_t places[(TILE_ROWS + 4) * LANES]
     # For a lane that is a SUBSET column: the rank of the level in each bucket.
     int n_levels[LANES]
     uint8_t levels[LANES][MOST_SUBSET_LEVELS + 1]
@@ -65,18 +65,24 @@ cdef inline int bucket_bits(int64_t n_rows) noexcept nogil:
     return bit_length(min(max(wanted, FEWEST_BUCKETS), MOST_BUCKETS)) - 1
 
 
-cdef inline void cover(
-    Buckets* buckets, int lane, int32_t low, int32_t high, int bits
+cdef inline void cover_by_shift(
+    Buckets* buckets, int lane, int32_t low, int32_t high, int shift
 ) noexcept nogil:
-    """Spread a lane's ranks over about 2^bits buckets, of which the first holds `low` alone.
+    """Spread a lane's ranks over buckets of 2^shift, except that the first holds `low` alone.
 
     The lowest value is often the commonest, and a bucket of one rank never needs opening.
     """
-    cdef int shift = max(0, bit_length(high - low) - bits)
     buckets.low[lane] = low - ((1 << shift) - 1)
     buckets.high[lane], buckets.shift[lane] = high, shift
     buckets.coarse |= <uint32_t>(shift > 0) << lane
     buckets.n_buckets = max(buckets.n_buckets, ((high - buckets.low[lane]) >> shift) + 1)
+
+
+cdef inline void cover(
+    Buckets* buckets, int lane, int32_t low, int32_t high, int bits
+) noexcept nogil:
+    """Spread a lane's ranks over about 2^bits buckets."""
+    cover_by_shift(buckets, lane, low, high, max(0, bit_length(high - low) - bits))
 
 
 cdef inline void begin(Buckets* buckets) noexcept nogil:
@@ -90,19 +96,21 @@ cdef inline void clear(Buckets* buckets, const Region* region) noexcept nogil:
 
 
 cdef inline void place(
-    Buckets* buckets, const int32_t* ranks, int n_rows, int first
+    Buckets* buckets, const int32_t* ranks, int n_rows, const int32_t* pivots, int n_pivots,
+    int first,
 ) noexcept nogil:
     """Bucket rows by place, from bucket `first` on. Reads up to three rows past the last."""
     cdef vi a, b, c, d, place_a, place_b, place_c, place_d, other
     cdef int group, i, j
-    buckets.ranks, buckets.n_placed, buckets.n_buckets = ranks, n_rows, n_rows + first
+    buckets.ranks, buckets.n_placed, buckets.n_buckets = ranks, n_rows, n_pivots + first
+    buckets.n_buckets += pivots != ranks  # for the rows above them all
     for group in range((n_rows + 3) // 4):
         i = group * 4 * LANES
         a, b = iload(ranks + i), iload(ranks + i + LANES)
         c, d = iload(ranks + i + 2 * LANES), iload(ranks + i + 3 * LANES)
         place_a = place_b = place_c = place_d = isplat(first)
-        for j in range(n_rows):
-            other = iload(ranks + j * LANES)
+        for j in range(n_pivots):
+            other = iload(pivots + j * LANES)
             place_a -= iless(other, a)
             place_b -= iless(other, b)
             place_c -= iless(other, c)
@@ -115,17 +123,18 @@ cdef inline void place(
 
 cdef inline int32_t rank_at_edge(const Buckets* buckets, int lane, int edge) noexcept nogil:
     """A rank that parts the lane's rows as the edge does."""
-    cdef int32_t rank, is_left
+    cdef int32_t ranks[LANES]
+    cdef vi highest = iload(buckets.low) - isplat(1), is_left
     cdef int64_t last
     cdef int i
     if not buckets.n_placed:
         last = buckets.low[lane] + (<int64_t>(edge + 1) << buckets.shift[lane]) - 1
         return min(last, buckets.high[lane])
-    rank = buckets.low[lane] - 1
     for i in range(buckets.n_placed):
-        is_left = buckets.places[i * LANES + lane] <= edge
-        rank = max(rank, buckets.ranks[i * LANES + lane] & -is_left)
-    return rank
+        is_left = iless(iload(buckets.places + i * LANES), isplat(edge + 1))
+        highest = imax(highest, iload(buckets.ranks + i * LANES) & is_left)
+    istore(ranks, highest)
+    return ranks[lane]
 
 
 cdef inline void add_sample(

@@ -13,8 +13,8 @@ from fastml._kernels.growth.problem cimport (
     GROUP, SQUARED_ERROR, WEIGHT, Carry, Problem, Region, Sample, code_at, codes_of,
     counts_rows, load_rank,
 )
-from fastml._kernels.growth.runs cimport Entry
-from fastml._kernels.simd cimport RELAXED, atomic_load, prefetch
+from fastml._kernels.growth.runs cimport Entry, look_up_ranks
+from fastml._kernels.simd cimport RELAXED, atomic_load
 
 cdef enum:
     STARTS = FINEST_BUCKETS + 2  # for each column
@@ -170,7 +170,6 @@ cdef inline int64_t collect_members(
     cdef int64_t column = buckets.candidates[lane].column, bucket, i, place, count = 0
     cdef const int32_t* members = problem.index.members + column * problem.n_rows
     cdef const int32_t* starts = problem.index.starts + column * STARTS
-    cdef const uint8_t* ranks = problem.ranks + column * problem.rank_size
     for bucket in range(buckets.n_buckets):
         if buckets.alive[bucket] >> lane & 1:
             for i in range(starts[bucket], starts[bucket + 1]):
@@ -183,9 +182,5 @@ cdef inline int64_t collect_members(
                 if 0 <= place < region.count and samples[place].row == members[i]:
                     survivors[count] = Entry(members[i], place)
                     count += 1
-    for i in range(count):  # apart, so that these cache misses overlap
-        prefetch(samples + survivors[i].sample)
-        survivors[i].rank = load_rank(
-            ranks + survivors[i].rank * problem.row_size, problem.rank_mask
-        )
+    look_up_ranks(problem, region, column, survivors, count)
     return count

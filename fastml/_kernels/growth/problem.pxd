@@ -16,6 +16,7 @@ cdef enum Criterion:
 cdef enum:
     MOST_SUBSET_LEVELS = 64  # a subset is one word
     GROUP = 4  # columns whose codes in an index share a word
+    TILE_ROWS = 2048  # a tile of ranks and its rows of the table share the L2 cache
     AHEAD = 16  # rows between asking for a cache line and reading it
 
 # Rows are summed into "stats". A classifier has one for each class in the node: its weight. A
@@ -59,6 +60,8 @@ cdef struct Problem:
     const int32_t* gap_ranks  # for each column, the rank of NaN: the highest
     const uint8_t* kinds  # for each column, THRESHOLD, SUBSET, REORDERED or MULTIWAY
     bint has_gaps, has_subsets
+    const uint8_t* sketch  # optional: see `sketch`
+    const uint8_t* shifts  # for each column, that of its buckets in the sketch
     # A REORDERED column's rank r stands for level_ranks[level_starts[column] + r - 1].
     const int32_t* level_starts
     const int32_t* level_ranks
@@ -102,6 +105,8 @@ cdef struct Region:  # a node while it is open: a range of samples and their sum
     int32_t n_classes, n_stats
     bint is_pure
     bint is_scalar  # one number sums up a side: squared error, or Gini on two classes
+    int32_t majority  # the stat of its heaviest class
+    double minority_share  # of the weight, in the other classes
     uint64_t seed
     double weight, impurity, mean
     double span  # of a regressor's targets; otherwise 1
@@ -156,6 +161,14 @@ cdef inline const double* numbers_of(const Problem* problem, int64_t row) noexce
 
 cdef inline bint is_indexed(const Problem* problem, const Region* region) noexcept nogil:
     return problem.index and region.count >= problem.index.fewest_rows
+
+
+cdef inline bint is_sketched(const Problem* problem, const Region* region) noexcept nogil:
+    return problem.sketch and region.count > TILE_ROWS and not is_indexed(problem, region)
+
+
+cdef inline const uint8_t* sketch_of(const Problem* problem, int64_t column) noexcept nogil:
+    return problem.sketch + column * problem.n_rows
 
 
 cdef inline bint has_plain_columns(const Problem* problem) noexcept nogil:

@@ -7,7 +7,8 @@ from libcpp.vector cimport vector
 
 from fastml._kernels.growth.problem cimport (
     ABOVE, AHEAD, BELOW, ENTROPY, ERROR, GINI, SQUARED_ERROR, Criterion, Problem, Region, Sample,
-    Split, code_at, codes_of, counts_rows, is_indexed, load_rank, locate, sparse_rank,
+    Split, code_at, codes_of, counts_rows, is_indexed, is_sketched, load_rank, locate, sketch_of,
+    sparse_rank,
 )
 from fastml._kernels.nodes cimport REORDERED, SUBSET
 from fastml._kernels.random cimport next_random
@@ -19,7 +20,7 @@ cdef enum:
 cdef cppclass ClassTally:
     vector[double] partial, weights
     vector[int32_t] new_stat
-    vector[uint8_t] goes_right  # for each sample, if there is an index
+    vector[uint8_t] goes_right  # for each sample, if there is an index or a sketch
 
 cdef struct Division:  # what dividing a node reveals about its split
     int32_t last_left, first_right  # the rows on either side of the threshold
@@ -126,12 +127,15 @@ cdef inline void _summarise_classes(
     const Problem* problem, Region* region, ClassTally* tally
 ) noexcept nogil:
     cdef const double* weights = tally.weights.data()
-    cdef double total = 0
-    cdef int32_t k
+    cdef double total = 0, top = 0
+    cdef int32_t k, majority = 0
     tally_classes(problem, region, tally)
     _renumber_classes(problem, region, tally)
     for k in range(region.n_classes):
         total += weights[k]
+        majority = choose(weights[k] > top, k, majority)
+        top = max(top, weights[k])
+    region.majority, region.minority_share = majority, 1 - top / total
     region.weight, region.n_stats, region.span = total, region.n_classes, 1
     region.is_pure = region.n_classes == 1
     region.is_scalar = problem.criterion == GINI and region.n_classes == 2
@@ -275,6 +279,8 @@ cdef inline bint has_codes(
     const Problem* problem, const Region* region, const Split* split
 ) noexcept nogil:
     """Whether `mark_sides` suits a split: in a column of few values, most rows are in doubt."""
+    if is_sketched(problem, region):
+        return problem.shifts[split.column] != 0
     if not is_indexed(problem, region) or problem.has_gaps or problem.kinds[split.column]:
         return False
     return problem.gap_ranks[split.column] >> problem.index.bits != 0
@@ -283,19 +289,21 @@ cdef inline bint has_codes(
 cdef inline Division mark_sides(
     const Problem* problem, const Region* region, const Split* split, uint8_t* goes_right
 ) noexcept nogil:
-    """Find each sample's side, but read a rank only where the index leaves it in doubt.
+    """Find each sample's side, but read a rank only where its code leaves it in doubt.
 
     That is from the bucket of the nearest left row so far to that of the nearest right one.
     """
     cdef const Sample* samples = region.samples
     cdef const uint8_t* ranks = problem.ranks + <int64_t>split.column * problem.rank_size
-    cdef const uint64_t* codes = codes_of(problem, split.column)
+    cdef bint has_index = is_indexed(problem, region)
+    cdef const uint64_t* codes = codes_of(problem, split.column) if has_index else <uint64_t*>NULL
+    cdef const uint8_t* sketch = sketch_of(problem, 0 if has_index else split.column)
     cdef int64_t i, count = region.count, column = split.column, code, low = 0, high = 0xFFFF
     cdef int32_t row, rank, left_rank = 0, right_rank = INT32_MAX
     cdef Division division = Division(0, 0, False)
     for i in range(count):
         row = samples[i].row
-        code = code_at(codes[row], column)
+        code = code_at(codes[row], column) if has_index else sketch[row]
         goes_right[i] = code > low
         if <uint64_t>(code - low) <= <uint64_t>(high - low):
             rank = load_rank(ranks + row * problem.row_size, problem.rank_mask)

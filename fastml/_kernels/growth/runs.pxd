@@ -6,7 +6,7 @@ buckets. A short run is bucketed by place, which settles it. A long one is bucke
 its surviving buckets become runs of a range at least FEWEST_BUCKETS / 2 times narrower.
 """
 
-from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint32_t
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint32_t
 from libc.string cimport memcpy
 from libcpp.vector cimport vector
 
@@ -15,9 +15,9 @@ from fastml._kernels.growth.buckets cimport (
     lane_sums, place,
 )
 from fastml._kernels.growth.choice cimport offer_edges
-from fastml._kernels.growth.problem cimport Problem, Region, Sample, Split, is_stopped
+from fastml._kernels.growth.problem cimport Problem, Region, Sample, Split, is_stopped, load_rank
 from fastml._kernels.growth.sweeps cimport Sweep, mark_alive
-from fastml._kernels.simd cimport LANES, isplat, istore, lowest_bit
+from fastml._kernels.simd cimport LANES, isplat, istore, lowest_bit, prefetch
 
 cdef enum:
     JOINED_ROWS = 16  # neighbouring buckets share a run up to here; more runs fill more lanes
@@ -41,6 +41,17 @@ cdef cppclass Runs:
     Entry* survivors  # room for a region's rows
     int32_t ranks[(MOST_PLACED + 4) * LANES]
     Buckets buckets
+
+
+cdef inline void look_up_ranks(
+    const Problem* problem, const Region* region, int64_t column, Entry* entries, int64_t count
+) noexcept nogil:
+    """Give entries their ranks in place of their rows: in one loop, so that the misses overlap."""
+    cdef const uint8_t* ranks = problem.ranks + column * problem.rank_size
+    cdef int64_t i
+    for i in range(count):
+        prefetch(region.samples + entries[i].sample)
+        entries[i].rank = load_rank(ranks + entries[i].rank * problem.row_size, problem.rank_mask)
 
 
 cdef inline double* add_run(
@@ -127,7 +138,7 @@ cdef inline void _bucket_short(Runs* runs, const Run* batch) noexcept nogil:
             runs.ranks[i * LANES + lane] = batch[lane].entries[i].rank
             low = min(low, batch[lane].entries[i].rank)
         buckets.low[lane] = low
-    place(buckets, runs.ranks, longest, 1)
+    place(buckets, runs.ranks, longest, runs.ranks, longest, 1)
 
 
 cdef inline void _bucket_long(Runs* runs, const Run* batch) noexcept nogil:

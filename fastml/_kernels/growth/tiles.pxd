@@ -13,23 +13,25 @@ from fastml._kernels.growth.buckets cimport (
     MOST_PLACED, Buckets, Candidate, begin, bucket_bits, clear, cover, place,
 )
 from fastml._kernels.growth.index cimport collect_members, cover_column, fill_from_index
+from fastml._kernels.growth.minority cimport MOST_PIVOTS, list_pivots
 from fastml._kernels.growth.problem cimport (
-    AHEAD, SQUARED_ERROR, WEIGHT, Problem, Region, Sample, counts_rows, has_plain_columns,
-    is_indexed, is_stopped, load_rank,
+    AHEAD, SQUARED_ERROR, TILE_ROWS, WEIGHT, Problem, Region, Sample, counts_rows,
+    has_plain_columns, is_indexed, is_sketched, is_stopped, load_rank,
 )
 from fastml._kernels.growth.runs cimport Entry
+from fastml._kernels.growth.sketch cimport collect_from_sketch, fill_from_sketch
 from fastml._kernels.nodes cimport REORDERED, SUBSET
 from fastml._kernels.simd cimport (
     LANES, iless, iload, imax, imin, iota, isplat, istore, iwiden_bytes, iwiden_words, prefetch, vi,
 )
 
 cdef enum:
-    TILE_ROWS = 2048  # the tile and its rows of the table share the L2 cache
     CHUNK_ROWS = 64  # rows whose buckets are worked out ahead of adding them
 
 cdef cppclass Tile:
     int32_t ranks[(TILE_ROWS + 4) * LANES]
     int32_t slots[CHUNK_ROWS * LANES]  # where in a bucket's stat each rank's sum lies
+    int32_t pivots[MOST_PIVOTS * LANES]
     int32_t low[LANES]  # over the whole node
     int32_t high[LANES]
     vector[double] group_sums  # for `fill_from_index`
@@ -228,6 +230,9 @@ cdef inline bint bucket_tile(
     istore(tile.low, isplat(INT32_MAX))
     istore(tile.high, isplat(0))
     begin(buckets)
+    if is_sketched(problem, region):
+        fill_from_sketch(problem, region, buckets)
+        return True
     if count > TILE_ROWS:
         _cover_lanes(problem, region, buckets, tile, False)
         clear(buckets, region)
@@ -246,9 +251,12 @@ cdef inline bint bucket_tile(
         widest = max(widest, tile.high[lane] - tile.low[lane])
     if widest == 0:
         return False
-    if count <= MOST_PLACED and widest >= min(count, 16):
-        place(buckets, tile.ranks, count, 0)
-        istore(buckets.low, iload(tile.low))
+    istore(buckets.low, iload(tile.low))
+    cdef int n_pivots = list_pivots(problem, region, tile.ranks, min(count, widest), tile.pivots)
+    if n_pivots:
+        place(buckets, tile.ranks, count, tile.pivots, n_pivots, 0)
+    elif count <= MOST_PLACED and widest >= min(count, 16):
+        place(buckets, tile.ranks, count, tile.ranks, count, 0)
     else:
         _cover_lanes(problem, region, buckets, tile, True)
     clear(buckets, region)
@@ -268,6 +276,8 @@ cdef inline int64_t collect_survivors(
     cdef int64_t i, count = 0, row_size = problem.row_size, n_rows = region.count
     cdef uint32_t mask = problem.rank_mask
     cdef bint is_altered = problem.is_fractional or _is_altered(problem, candidate)
+    if is_sketched(problem, region):
+        return collect_from_sketch(problem, region, buckets, lane, survivors)
     if is_indexed(problem, region) and not is_altered:
         return collect_members(problem, region, buckets, lane, survivors)
     for i in range(n_rows):

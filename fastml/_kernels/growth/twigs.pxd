@@ -20,7 +20,7 @@ cdef inline bint is_twig(
 ) noexcept nogil:
     if problem.deals or not problem.n_classes or region.depth + 1 < problem.max_depth:
         return False
-    return has_codes(problem, region, split)
+    return problem.outputs and has_codes(problem, region, split)
 
 
 cdef inline int64_t _tally_sides(const Region* region, ClassTally* tally) noexcept nogil:
