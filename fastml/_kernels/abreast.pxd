@@ -16,8 +16,8 @@ ctypedef fused real:
     double
 
 cdef enum:
-    BATCH = 128  # walks; they and their rows fit the L1 cache
-    ABREAST = 8  # walks that step together, with their nodes in registers
+    BATCH = 120  # walks; they and their rows fit the L1 cache
+    ABREAST = 12  # walks that step together, with their nodes in registers
     STEPS = 6  # between squeezes; a finished walk marks time on its leaf
     DEEP = 3  # levels; shallower trees are walked sooner a level at a time
 

@@ -43,6 +43,9 @@ if host_machine.cpu_family() == 'x86_64'
   level_flags += {'avx2': ['-march=x86-64-v3'], 'avx512': ['-march=x86-64-v4']}
 endif
 
+# GCC's path splitting turns the last `choose` of a loop into a branch, which a walk cannot guess.
+own_flags = {'descend': meson.get_compiler('cpp').get_supported_arguments('-fno-split-paths')}
+
 checks = get_option('bounds_checks').to_string('True', 'False')
 cython = [
   find_program('cython', native: true),
@@ -81,7 +84,7 @@ foreach level, flags : level_flags
     py.extension_module(
       name,
       sources[name],
-      cpp_args: flags,
+      cpp_args: flags + own_flags.get(name, []),
       build_subdir: level,
       subdir: 'fastml/_kernels' / level,
       install: true,
