@@ -72,15 +72,19 @@ class Design:
             if centre is not None:
                 offsets -= np.einsum("j,jk", _without(centre, places), matrix)
                 centre = centre[places]
+        columns = packed.plain_columns() if matrix.shape[1] <= linear.FEW_OUTPUTS else None
 
         def multiply(rows: slice) -> bool:
-            span = rows.start, rows.stop
-            finite = linear.multiply_packed(packed, *span, centre, packed_coef, offsets, out)
+            start, stop, terms = rows.start, rows.stop, (centre, packed_coef, offsets)
+            if columns is None:
+                finite = linear.multiply_packed(packed, start, stop, *terms, out)
+            else:
+                finite = linear.multiply_columns(columns, start, *terms, out[rows])
             if stored and stored.factors:
-                linear.add_factor_product(stored, *span, matrix, out)
+                linear.add_factor_product(stored, start, stop, matrix, out)
             elif stored:
                 csr = stored.matrix
-                arrays = csr.data, csr.indices, csr.indptr[rows.start : rows.stop + 1]
+                arrays = csr.data, csr.indices, csr.indptr[start : stop + 1]
                 finite &= linear.add_sparse_product(*arrays, stored.threshold, matrix, out[rows])
             return finite
 

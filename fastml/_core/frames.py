@@ -15,7 +15,7 @@ from fastml._core.values import TIME_KINDS, Array, Coded, Kind, Plain, Values, o
 from fastml._kernels.factorize import factorize_rows
 
 # Up to this many rows, copying a frame in one step is quicker than a view of each column.
-SMALL_FRAME_ROWS = 1000
+SMALL_FRAME_ROWS = 5000
 
 
 def open_source(X: Any) -> Source:
@@ -78,7 +78,8 @@ class PandasSource(Source):
         if not all(isinstance(dtype, np.dtype) and dtype.kind in "fiu" for dtype in dtypes):
             return None
         if self.n_rows <= SMALL_FRAME_ROWS:
-            return _unless_rounded(frame.to_numpy())
+            has_wide = any(dtype.kind != "f" and dtype.itemsize == 8 for dtype in dtypes)
+            return _unless_rounded(frame.to_numpy()) if has_wide else frame.to_numpy()
         # Two conversions share memory only if neither copies.
         head = frame.iloc[:1]
         return frame.to_numpy() if np.may_share_memory(head.to_numpy(), head.to_numpy()) else None
@@ -104,13 +105,16 @@ class PolarsSource(Source):
         return _polars_values(self._series[index])
 
     def matrix(self) -> Any:
-        if self.n_rows > SMALL_FRAME_ROWS:
-            return None
         polars = sys.modules["polars"]
         integers = polars.Int8, polars.Int16, polars.Int32, polars.Int64, polars.UInt8
-        if set(map(type, self._frame.dtypes)) <= {polars.Float32, polars.Float64, *integers}:
-            return _unless_rounded(self._frame.to_numpy())
-        return None
+        types = set(map(type, self._frame.dtypes))
+        if not types <= {polars.Float32, polars.Float64, *integers}:
+            return None
+        try:
+            joined = self._frame.to_numpy(allow_copy=self.n_rows <= SMALL_FRAME_ROWS)
+        except RuntimeError:  # Its columns do not lie end to end.
+            return None
+        return _unless_rounded(joined) if polars.Int64 in types else joined
 
     def rows(self, expected: set[Kind]) -> Any:
         if expected & TIME_KINDS:  # Python's times would drop nanoseconds

@@ -37,6 +37,15 @@ class Layout(NamedTuple):
     factors: tuple[Factor, ...] = ()
     threshold: float | None = None
 
+    def plain_columns(self) -> Any:
+        """Return the matrix as a table of numbers, if it lies column by column. Else None."""
+        if self.factors or self.threshold is not None:
+            return None
+        if self.matrix is None:
+            return [values for values, _ in self.numbers] or None
+        by_columns = isinstance(self.matrix, np.ndarray) and np.isfortran(self.matrix)
+        return self.matrix if by_columns and not self.numbers else None
+
 
 class Split(NamedTuple):
     """A layout's dense columns, closed up, with their places in the whole; and the others."""

@@ -68,9 +68,10 @@ class Table:
 
     def column(self, index: int) -> Array:
         """Return one column as a dense array."""
-        if self.is_sparse:
-            return np.asarray(self.data[:, [index]].toarray()[:, 0])
-        return np.asarray(self.data[index] if isinstance(self.data, list) else self.data[:, index])
+        data = self.data
+        if isinstance(data, list):
+            return np.asarray(data[index])
+        return np.asarray(data[:, [index]].toarray()[:, 0] if self.is_sparse else data[:, index])
 
     def require_finite(self, allow_missing: bool = True) -> None:
         """Refuse infinity and, unless allowed, missing numbers. Categories may always have gaps."""

@@ -5,6 +5,8 @@ from numpy.typing import NDArray
 
 _Floats = NDArray[np.float64]
 
+FEW_OUTPUTS: int
+
 def write_rows(
     layout: Any,
     rows: NDArray[np.intp],
@@ -20,6 +22,9 @@ def multiply_packed(
     coef: _Floats,
     intercept: _Floats,
     out: _Floats,
+) -> bool: ...
+def multiply_columns(
+    data: Any, start: int, centre: _Floats | None, coef: _Floats, intercept: _Floats, out: _Floats
 ) -> bool: ...
 def add_factor_product(layout: Any, start: int, stop: int, coef: _Floats, out: _Floats) -> None: ...
 def add_sparse_product(

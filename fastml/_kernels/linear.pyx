@@ -1,7 +1,8 @@
 """A design times a matrix, its transpose times a matrix, and its rows written out.
 
 Each product has a form for packed columns, which costs p k a row, and one for stored entries,
-which costs k an entry. A row's product does not depend on the rows around it.
+which costs k an entry. A table that lies by columns needs no packing for a few outputs. A row's
+product does not depend on the rows around it.
 """
 
 from cython cimport floating
@@ -9,7 +10,7 @@ from libc.stdint cimport int32_t
 from libcpp.vector cimport vector
 
 from fastml._kernels.blocks cimport Blocks, next_block, open_blocks
-from fastml._kernels.cells cimport index
+from fastml._kernels.cells cimport Cells, Column, borrow_table, column_of, index, read_values
 from fastml._kernels.containers cimport refill
 from fastml._kernels.design cimport (
     UNKNOWN, Factor, Reader, Stored, binarized, borrow_design, pack, padded, place_of,
@@ -18,8 +19,11 @@ from fastml._kernels.design cimport (
 from fastml._kernels.simd cimport HALF, dload, dsplat, dstore, vd
 from fastml._kernels.tiles cimport add_matrix_product, dot_rows
 
-cdef enum:
+cpdef enum:
     FEW_OUTPUTS = 3  # Up to this many, dot products waste fewer lanes than tiles.
+
+cdef enum:
+    RUN = 1024  # rows of a column that are read at a time; their sums stay in the L1 cache
 
 
 def write_rows(
@@ -87,6 +91,66 @@ def multiply_packed(
                     finite &= value - value == 0
             start += count
     return finite
+
+
+def multiply_columns(
+    data, Py_ssize_t start, const double[::1] centre, const double[:, :] coef,
+    const double[::1] intercept, double[:, ::1] out,
+):
+    """Do as `multiply_packed`, down the columns of a table, for the rows from `start` on.
+
+    Terms are added in the order of `dot_rows`, so the bits do not depend on the layout.
+    """
+    cdef Cells cells
+    borrow_table(data, &cells)
+    cdef Py_ssize_t p = coef.shape[0], k = out.shape[1], done = 0, count, lane, column, i, j
+    cdef vector[double] space
+    cdef double* totals = zeros(space, (2 * k + 1) * RUN)
+    cdef double* sums = totals + k * RUN
+    cdef double* spare = sums + k * RUN
+    cdef const double* values
+    cdef bint centred = centre is not None, finite = True
+    cdef vd middle
+    with nogil:
+        while done < out.shape[0]:
+            count = min(<Py_ssize_t>RUN, out.shape[0] - done)
+            for lane in range(HALF):
+                column = lane
+                while column < p:
+                    values = read_run(column_of(&cells, column), start + done, count, spare)
+                    middle = dsplat(centre[column] if centred else 0)
+                    for j in range(k):
+                        add_multiple(values, count, middle, dsplat(coef[column, j]), sums + j * RUN)
+                    column += HALF
+                for j in range(k):
+                    for i in range(j * RUN, j * RUN + count):
+                        totals[i], sums[i] = (totals[i] if lane else 0) + sums[i], 0
+            for j in range(k):
+                for i in range(count):
+                    out[done + i, j] = totals[j * RUN + i] + intercept[j]
+                    finite &= totals[j * RUN + i] - totals[j * RUN + i] == 0
+            done += count
+    return finite
+
+
+cdef inline const double* read_run(
+    Column column, Py_ssize_t start, Py_ssize_t count, double* space
+) noexcept nogil:
+    """Some of a column's values, in place if they are whole vectors of float64."""
+    if column.format == b"d" and column.stride == sizeof(double) and count % HALF == 0:
+        return <const double*>column.first + start
+    read_values(column, start, count, space, 1)
+    return space
+
+
+cdef inline void add_multiple(
+    const double* values, Py_ssize_t count, vd middle, vd factor, double* sums
+) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef vd value
+    for i in range((count + HALF - 1) // HALF):
+        value = dload(values + i * HALF) - middle
+        dstore(sums + i * HALF, dload(sums + i * HALF) + value * factor)
 
 
 def add_factor_product(

@@ -99,6 +99,17 @@ def test_products_and_rows_match_the_written_matrix(kind, shape, k):
     assert_array_equal(design.rows(rows, centre, scales), (matrix[rows] - centre) * scales[:, None])
 
 
+@pytest.mark.parametrize("shape", [(2, 2), (1027, 3), (2052, 21)])
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i2"])
+@pytest.mark.parametrize("k", [1, 3, 4])
+def test_products_have_the_same_bits_by_rows_and_by_columns(shape, dtype, k):
+    X, rng = sample("rows", *shape).astype(dtype), np.random.default_rng(0)
+    coef, centre = rng.normal(size=(shape[1], k)), rng.normal(size=shape[1])
+    rows, columns = design_and_matrix(X)[0], design_and_matrix(np.asfortranarray(X))[0]
+    for terms in (coef, coef[0], centre), (coef,):
+        assert_array_equal(columns.product(*terms), rows.product(*terms))
+
+
 @pytest.mark.parametrize("threshold", [None, 0.5])
 @pytest.mark.parametrize("k", [1, 2, 3, 5, 15])
 def test_products_of_a_narrow_table_of_mostly_zeros(threshold, k):
