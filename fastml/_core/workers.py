@@ -2,13 +2,10 @@
 
 import pickle
 import sys
-import threading
-import uuid
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import chain, pairwise
 from typing import Any, Generic, TypeVar
-from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -22,9 +19,8 @@ _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 _Model = TypeVar("_Model", bound=Estimator)
 
-# Tasks that are running in this process, so that its threads share one copy of a table.
-_unpacked: WeakValueDictionary[str, Callable[[Any], Any]] = WeakValueDictionary()
-_unpacking = threading.Lock()
+# A larger array travels beside its pickle, uncopied. This is the size from which loky maps files.
+_MOST_INLINE_BYTES = 2**20
 
 
 @dataclass(frozen=True)
@@ -32,25 +28,15 @@ class Workers:
     """The processes of a joblib back end, which run `count` tasks at a time."""
 
     count: int
+    backend: Any
 
     def map(
         self, task: Callable[[_Item], _Result], items: Iterable[_Item], total: int, label: str
     ) -> list[_Result]:
         """Return `task(item)` for each of `total` items. A worker receives the task only once."""
-        import joblib
-
-        # As one array, which loky maps into the memory of all of its workers.
-        wrapped = joblib.wrap_non_picklable_objects(task, keep_wrapper=False)
-        parcel, name = np.frombuffer(pickle.dumps(wrapped), np.uint8), uuid.uuid4().hex
-        backend = joblib.parallel.get_active_backend()[0]
-        if hasattr(backend, "client"):  # joblib would give it, and so all tasks, to one worker.
-            parcel = backend.client.scatter(parcel, broadcast=True, hash=False)
-        streams = backend.supports_return_generator
-        parallel = joblib.Parallel(self.count, return_as="generator" if streams else "list")
-        calls = (joblib.delayed(_run)(name, parcel, item) for item in items)
         results, warnings = [], []
         with Job(None, cost=0, label=label, total=total, in_caller=True) as job:
-            for result, held in parallel(calls):
+            for result, held in self._outcomes(_pack(task), items):
                 results.append(result)
                 warnings += held
                 job.advance()
@@ -66,6 +52,19 @@ class Workers:
         edges = [total * index // n_batches for index in range(n_batches + 1)]
         batches = [range(*span) for span in pairwise(edges)]
         return list(chain.from_iterable(self.map(task, batches, n_batches, label)))
+
+    def _outcomes(self, parcel: list[Array], items: Iterable[Any]) -> Iterable[Any]:
+        import joblib
+
+        if client := getattr(self.backend, "client", None):
+            # joblib would give the parcel, and so all tasks, to one worker.
+            parcel = client.scatter(parcel, broadcast=True, hash=False)
+            if self.count == 1:  # joblib would run the tasks in this process.
+                return (client.submit(_run, parcel, item, pure=False).result() for item in items)
+        mode = "generator" if self.backend.supports_return_generator else "list"
+        parallel = joblib.Parallel(self.count, return_as=mode, mmap_mode="c")
+        outcomes: Iterable[Any] = parallel(joblib.delayed(_run)(parcel, item) for item in items)
+        return outcomes
 
 
 class Draft(Generic[_Model]):
@@ -88,18 +87,32 @@ def selected_workers(n_jobs: int | None) -> Workers | None:
         return None
     # Only a back end that the caller has named overrules this preference.
     backend, configured = joblib.parallel.get_active_backend(prefer="threads")
-    if getattr(backend, "uses_threads", False):
+    n_jobs = n_jobs or configured or -1
+    if n_jobs == 1 or getattr(backend, "uses_threads", False):
         return None
-    count = backend.effective_n_jobs(n_jobs or configured or -1)
-    return Workers(count) if count > 1 and n_jobs != 1 else None
+    count = backend.effective_n_jobs(n_jobs)
+    return Workers(count, backend) if count > 1 or hasattr(backend, "client") else None
 
 
-def _run(name: str, parcel: Array, item: Any) -> tuple[Any, list[Warning]]:
+def _pack(task: Callable[[Any], Any]) -> list[Array]:
+    """Return a pickle and then its large arrays, which all of a worker's tasks can share."""
+    import cloudpickle
+
+    large: list[memoryview] = []
+
+    def is_inline(buffer: pickle.PickleBuffer) -> bool:
+        if not (is_small := buffer.raw().nbytes <= _MOST_INLINE_BYTES):
+            large.append(buffer.raw())
+        return is_small
+
+    stream = cloudpickle.dumps(task, protocol=5, buffer_callback=is_inline)
+    return [np.frombuffer(part, np.uint8) for part in (stream, *large)]
+
+
+def _run(parcel: list[Array], item: Any) -> tuple[Any, list[Warning]]:
     import joblib
 
-    with _unpacking:
-        if (task := _unpacked.get(name)) is None:
-            task = _unpacked[name] = pickle.loads(parcel.data)
+    task = pickle.loads(parcel[0].data, buffers=parcel[1:])
     # A foreign estimator would otherwise hand its own work back to the cluster.
     with joblib.parallel_config("threading"), nested(), held_warnings() as held:
         return task(item), held

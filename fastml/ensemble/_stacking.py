@@ -18,6 +18,7 @@ from fastml._core.rows import Rows
 from fastml._core.schema import Schema, unseen_reported
 from fastml._core.table import Table, read_table
 from fastml._core.values import Array, Floats
+from fastml._core.workers import Draft
 from fastml.ensemble._committee import Committee, Members
 
 _METHODS = ("predict_proba", "decision_function", "predict")
@@ -82,11 +83,11 @@ class Stacking(Committee):
             outputs = self._outputs(given)
         else:
             self._fit_members(rows)
-            stratified = self._estimator_type == "classifier"
+            stratified, draft = self._estimator_type == "classifier", Draft(self, estimators_=[])
             rows, outputs = out_of_fold(
                 rows,
                 members,
-                self._fold_outputs,
+                lambda train, X: draft.open()._fold_outputs(train, X),
                 self.cv,
                 stratified=stratified,
                 n_jobs=self.n_jobs,

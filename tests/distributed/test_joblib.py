@@ -1,6 +1,7 @@
 """Forests, bagging, cross-validation and searches under a joblib back end."""
 
 import os
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,12 @@ from numpy.testing import assert_array_equal
 import fastml
 from fastml._core.budget import _usable_cores, thread_budget
 from fastml._core.workers import selected_workers
-from fastml.ensemble import BaggingClassifier, RandomForestClassifier, RandomForestRegressor
+from fastml.ensemble import (
+    BaggingClassifier,
+    RandomForestClassifier,
+    RandomForestRegressor,
+    StackingClassifier,
+)
 from fastml.exceptions import ConvergenceWarning
 from fastml.linear_model import LogisticRegression
 from fastml.model_selection import GridSearchCV, cross_val_predict, cross_val_score
@@ -75,6 +81,14 @@ def test_searches_and_predictions_have_the_bits_of_one_machine(on_dask):
         assert_array_equal(found, expected)
 
 
+def test_a_stack_has_the_bits_of_one_machine(on_dask):
+    members = [("line", LogisticRegression()), ("trees", RandomForestClassifier(3, random_state=0))]
+    stack = StackingClassifier(members, cv=2)
+    with on_dask():
+        there = stack.fit(X, Y, WEIGHTS).predict_proba(X)
+    assert_array_equal(there, stack.fit(X, Y, WEIGHTS).predict_proba(X))
+
+
 def test_folds_run_on_the_workers_unless_one_job_is_asked_for(on_dask, client):
     def processes(**options):
         def scorer(model, X, y):
@@ -95,7 +109,7 @@ def test_a_table_travels_to_each_worker_once(on_dask, client, monkeypatch):
     table, scattered, scatter = RNG.normal(size=(len(Y), 500)), [], client.scatter
 
     def record(data, **options):
-        scattered.append(getattr(data, "nbytes", 0))
+        scattered.append(sum(getattr(part, "nbytes", 0) for part in data))
         return scatter(data, **options)
 
     monkeypatch.setattr(client, "scatter", record)
@@ -105,6 +119,26 @@ def test_a_table_travels_to_each_worker_once(on_dask, client, monkeypatch):
     (size,) = [size for size in scattered if size > table.nbytes / 2]
     assert table.nbytes < size < 1.1 * table.nbytes
     assert received() - before <= 1
+
+
+def test_a_cluster_of_one_thread_is_used(on_dask, client, monkeypatch):
+    monkeypatch.setattr(client, "ncores", lambda: {"only": 1})
+    with on_dask():
+        processes = cross_val_score(LogisticRegression(), X, Y, scoring=lambda *_: os.getpid())
+    assert set(processes) <= set(client.run(os.getpid).values())
+
+
+def test_a_worker_killed_during_a_search_changes_nothing(on_dask, client, tmp_path):
+    def die_once(model, X, y):
+        with suppress(FileExistsError):
+            (tmp_path / "died").touch(exist_ok=False)
+            os._exit(1)
+        return model.score(X, y)
+
+    with on_dask():
+        scores = cross_val_score(LogisticRegression(), X, Y, scoring=die_once)
+    client.wait_for_workers(2, timeout=120)
+    assert_array_equal(scores, cross_val_score(LogisticRegression(), X, Y))
 
 
 def test_nested_work_stays_on_its_worker(on_dask, client):
