@@ -14,6 +14,7 @@ import pandas as pd
 from distributed import Client, wait
 
 from benchmarks.report import print_header, print_row, ratio
+from benchmarks.resident import peak_resident, reset_peak
 from fastml import clone, distributed
 from fastml.discriminant_analysis import LinearDiscriminantAnalysis
 from fastml.ensemble import RandomForestClassifier
@@ -22,7 +23,7 @@ from fastml.linear_model import LinearRegression, LogisticRegression
 COLUMNS = [f"x{index}" for index in range(20)]
 PARTITION_ROWS = 100_000
 PARTITION_BYTES = PARTITION_ROWS * 8 * (len(COLUMNS) + 1)
-TIMES_THE_MEMORY = 4
+N_WORKERS, TIMES_THE_MEMORY = 2, 4
 
 
 def partition(seed: int, n_rows: int = PARTITION_ROWS) -> pd.DataFrame:
@@ -46,46 +47,52 @@ def local_cluster(n_workers: int, memory_limit: int | None = None) -> Client:
 
 
 def print_beyond_memory(megabytes: int) -> None:
-    n_partitions = -(-TIMES_THE_MEMORY * megabytes * 10**6 // PARTITION_BYTES)
+    n_partitions = -(-TIMES_THE_MEMORY * N_WORKERS * megabytes * 10**6 // PARTITION_BYTES)
     print(
         f"{n_partitions * PARTITION_ROWS:,} rows, {n_partitions * PARTITION_BYTES / 1e6:,.0f} MB, "
-        f"on two workers of {megabytes} MB\n"
+        f"on {N_WORKERS} workers of {megabytes} MB\n"
     )
     models = (
         LinearRegression(),
         LinearDiscriminantAnalysis(),
         LogisticRegression(),
-        RandomForestClassifier(12, random_state=0),
+        RandomForestClassifier(random_state=0),
     )
     test = partition(n_partitions)
-    with tempfile.TemporaryDirectory() as folder, local_cluster(2, megabytes * 10**6) as client:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        local_cluster(N_WORKERS, megabytes * 10**6) as client,
+    ):
         wait(client.map(partial(_write, Path(folder)), range(n_partitions)))
         table = dd.read_parquet(folder)
-        print_header("model", "seconds", "held-out score", "workers lost")
+        print_header("model", "seconds", "peak of a worker, MB", "held-out score", "workers lost")
         for model in models:
-            workers = set(client.nthreads())
+            workers = set(client.run(reset_peak))
             seconds = _seconds(distributed.fit, model, table[COLUMNS], table["y"])
             score, lost = model.score(test[COLUMNS], test["y"]), workers - set(client.nthreads())
-            print_row(type(model).__name__, f"{seconds:.1f}", f"{score:.3f}", str(len(lost)))
+            peak = max(client.run(peak_resident).values()) / 1e6
+            cells = f"{seconds:.1f}", f"{peak:.0f}", f"{score:.3f}", str(len(lost))
+            print_row(type(model).__name__, *cells)
 
 
 def print_speed_up(n_rows: int, n_trees: int) -> None:
     forest, rows = RandomForestClassifier(n_trees, random_state=0), partition(0, n_rows)
-    spread = []
+    X, y = rows[COLUMNS], rows["y"]
+    spread, shared = [], []
     for n_workers in 1, 2:
         with local_cluster(n_workers):
             table = dd.from_map(partial(partition, n_rows=n_rows // 4), range(4)).persist()
             wait(table)
             spread.append(_seconds(distributed.fit, clone(forest), table[COLUMNS], table["y"]))
-    # joblib leaves a cluster of one thread unused, so one thread of this process stands for it.
-    with local_cluster(2), joblib.parallel_config(backend="dask"):
-        shared = [
-            _seconds(clone(forest).set_params(n_jobs=n_jobs).fit, rows[COLUMNS], rows["y"])
-            for n_jobs in (1, 2)
-        ]
-    print_header(f"{n_trees} trees, {n_rows:,} rows", "one worker, s", "two, s", "speed-up")
+            with joblib.parallel_config(backend="dask"):
+                shared.append(_seconds(clone(forest).fit, X, y))
+    here = _seconds(clone(forest).set_params(n_jobs=1).fit, X, y)
+    print(
+        f"\n{n_trees} trees on {n_rows:,} rows; one thread without a cluster takes {here:.2f} s\n"
+    )
+    print_header("route", "one worker, s", "two, s", "speed-up", "against no cluster")
     for name, (one, two) in {"distributed.fit": spread, "joblib back end": shared}.items():
-        print_row(name, f"{one:.2f}", f"{two:.2f}", ratio(one / two))
+        print_row(name, f"{one:.2f}", f"{two:.2f}", ratio(one / two), ratio(here / two))
 
 
 def _load_libraries() -> None:
@@ -109,7 +116,7 @@ def _seconds(call, *arguments) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.cluster", description=__doc__)
     parser.add_argument("--skip", choices=["memory", "speed-up"])
-    parser.add_argument("--megabytes", type=int, default=1000, help="each worker's memory limit")
+    parser.add_argument("--megabytes", type=int, default=500, help="each worker's memory limit")
     parser.add_argument("--rows", type=int, default=160_000, help="the table for the speed-up")
     parser.add_argument("--trees", type=int, default=48)
     arguments = parser.parse_args()

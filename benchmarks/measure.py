@@ -6,14 +6,13 @@ import logging
 import multiprocessing
 import os
 import pickle
-import re
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
-from pathlib import Path
 from time import perf_counter
 from typing import NamedTuple, TypeVar
 
+from benchmarks.resident import peak_resident, reset_peak
 from benchmarks.workload import Trial
 from benchmarks.workloads import WORKLOADS
 
@@ -81,9 +80,9 @@ def with_peak(run: Callable[[], _Result]) -> tuple[_Result, int]:
     """Return the result, and the peak rise in resident bytes. Needs Linux and glibc."""
     # Memory that is free but still resident would hide new allocations.
     ctypes.CDLL(None).malloc_trim(0)
-    Path("/proc/self/clear_refs").write_text("5")  # Lowers the peak to the present size.
-    resident = _peak_resident()
-    return run(), _peak_resident() - resident
+    reset_peak()
+    resident = peak_resident()
+    return run(), peak_resident() - resident
 
 
 @contextmanager
@@ -99,11 +98,6 @@ def _refusing_fallback() -> Iterator[None]:
     (log := logging.getLogger("sklearnex")).addFilter(inspect)
     yield
     log.setLevel(logging.WARNING)
-
-
-def _peak_resident() -> int:
-    (kib,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    return 1024 * int(kib)
 
 
 class _Mallinfo(ctypes.Structure):

@@ -1,20 +1,20 @@
-"""Forests: the rows are dealt at random into samples that fit a worker, and trees grow on those."""
+"""Forests: the trees take turns at random samples of the rows, which are sized to a worker."""
 
 import math
 from functools import partial
 from itertools import cycle
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
-from fastml._core.targets import group_rows, read_targets
+from fastml._core.targets import read_targets
 from fastml._core.threads import Job, nested
 from fastml._core.weights import Weights, class_weights
 from fastml._core.workers import Draft
 from fastml.distributed._partitions import Partitions, Raw, lazily
-from fastml.distributed._parts import Part, class_reader, joined, part_reader
-from fastml.distributed._survey import Outline, Survey
+from fastml.distributed._parts import Part, class_reader, part_reader
+from fastml.distributed._samples import draw_samples
+from fastml.distributed._survey import Survey, adopt_outline
 from fastml.distributed._waiting import as_finished
 from fastml.ensemble._bagged_trees import Forest, Grown
 from fastml.tree._base import ClassifyingTrees, Examples
@@ -36,9 +36,7 @@ def fit_forest(
 ) -> None:
     from dask.base import annotate
 
-    outline = Outline(survey, by_weight=True)
-    outline.schema.refuse_doubtful_text()
-    forest._adopt_schema(outline.schema)
+    outline = adopt_outline(forest, survey, by_weight=True)
     forest.estimator_, forest.estimators_, forest.n_outputs_ = forest.estimator, [], 1
     factors, read = None, lambda y, n_rows, _: read_targets(y, n_rows)
     if isinstance(forest, ClassifyingTrees):
@@ -52,9 +50,12 @@ def fit_forest(
     workers = raw.client.scheduler_info(n_workers=-1)["workers"]
     threads = [address for address, worker in workers.items() for _ in range(worker["nthreads"])]
     seeds = forest._new_seeds(set())
-    n_samples = math.ceil(survey.n_rows / (sample_rows or _rows_that_fit(survey, workers)))
+    if sample_rows is None:
+        n_samples = _count_samples(survey, workers, len(seeds))
+    else:
+        n_samples = math.ceil(survey.n_rows / sample_rows)
     parts = raw.map(part_reader(outline.schema, read))
-    samples = _draw_samples(parts, n_samples, min(n_samples, len(seeds)), seeds[0][0])
+    samples = draw_samples(parts, n_samples, min(n_samples, len(seeds)), seeds[0][:1])
     grow = partial(_grow, Draft(forest, verbose=0), factors)
     tasks = {}
     for batch, address in zip(_batches(len(seeds), len(samples), len(threads)), cycle(threads)):
@@ -69,34 +70,21 @@ def fit_forest(
     _ = forest._descent  # now, so that predicting changes nothing
 
 
-def _rows_that_fit(survey: Survey, workers: dict[str, Any]) -> int:
-    """Return the rows of a sample with which every thread of the smallest worker can be busy."""
+def _count_samples(survey: Survey, workers: dict[str, Any], n_trees: int) -> int:
+    """Return the fewest samples with which every thread of the smallest worker can be busy."""
     from distributed.system import MEMORY_LIMIT
 
     limits = [(w["memory_limit"] or MEMORY_LIMIT, w["nthreads"]) for w in workers.values()]
     memory = min(max(limit - _LIBRARY_BYTES, limit / 4) / n_threads for limit, n_threads in limits)
-    row_bytes = survey.n_cells / survey.n_rows * _BYTES_A_CELL
-    row_bytes += _MOST_TREES_A_TASK * _BYTES_A_ROW_OF_A_TREE
-    return int(np.clip(_MEMORY_SHARE * memory / row_bytes, 1, MAX_ROWS))
-
-
-def _draw_samples(parts: Partitions[Part], n_samples: int, n_kept: int, seed: int) -> list[Any]:
-    """Deal each partition's rows evenly into `n_samples`, and return the first `n_kept`."""
-
-    def deal(part: Part) -> dict[int, Part]:
-        if n_samples == 1:
-            return {0: part}
-        generator = np.random.default_rng([seed, part.number])
-        turns = generator.permutation(part.table.n_rows) + generator.integers(n_samples)
-        hands = group_rows(np.minimum(turns % n_samples, n_kept), n_kept + 1)[:n_kept]
-        return {index: part.subset(rows) for index, rows in enumerate(hands)}
-
-    dealt = parts.map(deal)
-    return [lazily(_join, *dealt.map(itemgetter(index)).values) for index in range(n_kept)]
-
-
-def _join(*pieces: Part | None) -> Part:
-    return joined([piece for piece in pieces if piece is not None])
+    # A task holds its trees as well as its sample, and more samples mean fewer trees on each.
+    for n_held in range(1, _MOST_TREES_A_TASK + 1):
+        row_bytes = (
+            survey.n_cells / survey.n_rows * _BYTES_A_CELL + (n_held + 1) * _BYTES_A_ROW_OF_A_TREE
+        )
+        n_rows = int(np.clip(_MEMORY_SHARE * memory / row_bytes, 1, MAX_ROWS))
+        if (n_samples := math.ceil(survey.n_rows / n_rows)) * n_held >= n_trees:
+            break
+    return n_samples
 
 
 def _batches(n_trees: int, n_samples: int, n_threads: int) -> list[tuple[int, ...]]:
@@ -114,9 +102,8 @@ def _batches(n_trees: int, n_samples: int, n_threads: int) -> list[tuple[int, ..
 def _grow(
     draft: Draft[Forest], factors: Weights | None, seeds: list[list[int]], sample: Part
 ) -> tuple[list[Grown], Settings]:
-    forest, weights = draft.open(), sample.weights
-    if factors is not None:
-        weights = factors[sample.targets] * (1 if weights is None else weights)
+    forest = draft.open()
+    weights = (sample if factors is None else sample.weighed(factors[sample.targets])).weights
     examples = Examples(sample.table, sample.targets, forest._class_count, sample.weights, weights)
     if not examples.n_present:
         raise ValueError("One of the forest's samples has no row with weight. Raise sample_rows.")

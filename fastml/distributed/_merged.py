@@ -12,7 +12,7 @@ from fastml._core.spread import Spread, column_spread
 from fastml._core.workers import Draft
 from fastml.distributed._partitions import Partitions, Raw
 from fastml.distributed._parts import Part, class_reader, part_reader
-from fastml.distributed._survey import Outline, Survey
+from fastml.distributed._survey import Outline, Survey, adopt_outline
 from fastml.linear_model import LinearRegression, Ridge
 from fastml.linear_model._factor import Factor, factorize
 from fastml.linear_model._inference import FittedRows
@@ -22,9 +22,7 @@ from fastml.preprocessing._scalers import RunningScaler
 def fit_least_squares(
     model: LinearRegression | Ridge, raw: Partitions[Raw], survey: Survey, is_flat: bool
 ) -> None:
-    outline = Outline(survey)
-    outline.schema.refuse_doubtful_text()
-    model._adopt_schema(outline.schema)
+    outline = adopt_outline(model, survey)
     model._learn_terms(outline, None, is_flat)
     indicators, n_jobs = model.indicators_, model.n_jobs
 
@@ -38,9 +36,7 @@ def fit_least_squares(
 
 
 def fit_generative(model: Generative[Any], raw: Partitions[Raw], survey: Survey) -> None:
-    outline = Outline(survey)
-    outline.schema.refuse_doubtful_text()
-    model._adopt_schema(outline.schema)
+    outline = adopt_outline(model, survey)
     model.classes_ = survey.classes
     model._prepare(outline, None)
     parts = raw.map(part_reader(outline.schema, class_reader(survey.classes)))

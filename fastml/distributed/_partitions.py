@@ -1,7 +1,9 @@
 """A Dask collection as a list of lazy partitions, and running tasks over them."""
 
+import math
 from collections.abc import Callable
 from functools import partial, reduce
+from itertools import starmap
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from fastml._core.threads import Job, nested
@@ -36,6 +38,11 @@ class Partitions(Generic[_Value]):
         values = [lazily(partial(_visit, task, i), value) for i, value in enumerate(self.values)]
         return Partitions(self.client, values)
 
+    def grouped(self, combine: Callable[..., Any], size: int) -> "Partitions[_Value]":
+        """Return `combine(*values)` for each run of `size` partitions."""
+        runs = (self.values[start : start + size] for start in range(0, len(self.values), size))
+        return Partitions(self.client, [lazily(combine, *run) for run in runs])
+
     def kept(self) -> "Partitions[_Value]":
         """Compute the values once for many passes. Workers move to disk what does not fit."""
         return Partitions(self.client, self.client.persist(self.values))
@@ -46,12 +53,11 @@ class Partitions(Generic[_Value]):
         merge: Callable[[_Result, _Result], _Result] = lambda a, b: a.merge(b),  # type: ignore[attr-defined]
     ) -> _Result:
         """Merge every partition's `task(value)`, in an order that no cluster changes."""
-        values = self.map(task).values
-        while len(values) > 1:
-            starts = range(0, len(values), _FAN_IN)
-            values = [lazily(partial(_merged, merge), *values[i : i + _FAN_IN]) for i in starts]
+        results = self.map(task)
+        while len(results.values) > 1:
+            results = results.grouped(partial(_merged, merge), _FAN_IN)
         with Job(None, cost=0, label="Reading partitions", in_caller=True) as job:
-            (future,) = as_finished(self.client, [self.client.compute(values[0])], job)
+            (future,) = as_finished(self.client, self.client.compute(results.values), job)
         total: _Result | None = future.result()
         if total is None:
             raise ValueError("X has 0 rows in all of its partitions, but at least 1 is required.")
@@ -62,6 +68,11 @@ def open_partitions(X: Any, y: Any, sample_weight: Any) -> Partitions[Raw]:
     """Pair up the partitions of the arguments, of which only X is required."""
     from distributed import get_client
 
+    named = {"X": X, "y": y, "sample_weight": sample_weight}
+    given = [(values, name) for name, values in named.items() if values is not None]
+    if all(starmap(is_array, given)) and len({values.numblocks[0] for values, _ in given}) > 1:
+        # Dask joins a file's partitions by the columns in use, so even one frame's arrays differ.
+        X, y, sample_weight = (_with_lengths(values) for values in named.values())
     blocks = _blocks(X, "X")
     others = []
     for name, values in ("y", y), ("sample_weight", sample_weight):
@@ -69,7 +80,7 @@ def open_partitions(X: Any, y: Any, sample_weight: Any) -> Partitions[Raw]:
         if len(others[-1]) != len(blocks):
             raise ValueError(
                 f"{name} has {len(others[-1]):,} partitions, but X has {len(blocks):,}. Take both "
-                "from one frame, or give arrays the same chunks of rows."
+                "as columns of one frame, or both as arrays."
             )
     try:
         client = get_client()
@@ -101,6 +112,11 @@ def is_array(collection: Any, name: str) -> bool:
 def in_whole_rows(array: Any) -> Any:
     """Return a Dask array that is divided only between its rows."""
     return array.rechunk(dict.fromkeys(range(1, array.ndim), -1))
+
+
+def _with_lengths(array: Any) -> Any:
+    is_known = array is None or not math.isnan(array.shape[0])
+    return array if is_known else array.copy().compute_chunk_sizes()
 
 
 def _blocks(collection: Any, name: str, X: Any = None) -> list[Any]:

@@ -1,7 +1,7 @@
 """Partitions as models take them: encoded by the schema and the classes of the whole table."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -38,6 +38,10 @@ class Part:
     def subset(self, rows: Array) -> "Part":
         weights = None if self.weights is None else self.weights[rows]
         return Part(self.number, self.table.subset(rows), self.targets[rows], weights)
+
+    def weighed(self, factors: Weights) -> "Part":
+        """Return these rows with each weight multiplied by the row's factor."""
+        return replace(self, weights=factors if self.weights is None else factors * self.weights)
 
 
 def part_reader(schema: Schema, read_targets: TargetReader) -> Callable[[Raw], Part | None]:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastml._core.column import Column, column_with_levels, in_order
+from fastml._core.estimator import Estimator
 from fastml._core.frames import open_source
 from fastml._core.schema import Schema
 from fastml._core.table import Table, read_table
@@ -162,6 +163,14 @@ class Outline(Table):
 
     def level_weights(self, index: int, weights: Array | None = None) -> Array:
         return self.totals[index]
+
+
+def adopt_outline(model: Estimator, survey: Survey, by_weight: bool = False) -> Outline:
+    """Give a model the schema of the whole table, and return the table's outline."""
+    outline = Outline(survey, by_weight)
+    outline.schema.refuse_doubtful_text()
+    model._adopt_schema(outline.schema)
+    return outline
 
 
 def weights_of(raw: Raw) -> Weights | None:

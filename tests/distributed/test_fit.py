@@ -16,7 +16,7 @@ from sklearn.linear_model import Ridge as ForeignRidge
 import fastml
 from fastml import distributed
 from fastml.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
-from fastml.distributed import _survey
+from fastml.distributed import _logistic, _survey
 from fastml.ensemble import RandomForestClassifier
 from fastml.exceptions import ConvergenceWarning
 from fastml.linear_model import (
@@ -105,6 +105,26 @@ def test_summaries_are_those_of_one_machine(model, y, weights):
         assert_allclose(getattr(there, name), getattr(here, name), rtol=1e-5, atol=1e-9)
 
 
+def test_logistic_regression_starts_from_a_sample_and_so_needs_few_passes(monkeypatch):
+    rng = np.random.default_rng(2)
+    table, weights = rng.normal(size=(40_000, 20)), rng.integers(0, 3, 40_000)
+    table[:, 0].sort()
+    y = table[:, :3] @ [3, 2, -2] > rng.logistic(size=len(table))
+    sweeps, sweep = [], _logistic.SpreadPasses.sweep
+    monkeypatch.setattr(
+        _logistic.SpreadPasses, "sweep", lambda *args: sweeps.append(1) or sweep(*args)
+    )
+
+    def count_passes(n_cells):
+        sweeps.clear()
+        monkeypatch.setattr(_logistic, "_SAMPLE_CELLS", n_cells)
+        fits = both_fits(LogisticRegression(), table, y, weights, edges=[0, 7, 7, 25_000, 40_000])
+        assert_same_model(*fits, table, 1e-4)
+        return len(sweeps)
+
+    assert count_passes(table.size // 3) <= count_passes(1) - 3
+
+
 def test_separation_is_named():
     with pytest.warns(ConvergenceWarning, match="Separation by 'a'"):
         distributed.fit(LogisticRegression(C=np.inf), scattered(X[["a"]]), scattered(X.a > 0))
@@ -152,6 +172,13 @@ def test_columns_of_one_parquet_table_stay_paired(tmp_path):
     model = Ridge()
     assert distributed.fit(model, frame.drop(columns="y"), frame["y"]) is model
     assert_same_model(model, Ridge().fit(X, NUMBERS), X)
+
+
+def test_arrays_of_unknown_length_are_matched_by_position():
+    table, y = X[["a", "far"]], NUMBERS
+    unknown = scattered(table).values, scattered(y, [0, 10, 600]).values
+    assert_allclose(distributed.fit(Ridge(), *unknown).coef_, Ridge().fit(table, y).coef_)
+    assert np.isnan(unknown[0].shape[0])
 
 
 def test_text_is_judged_as_a_whole():

@@ -46,6 +46,21 @@ def test_every_tree_sees_all_of_a_sorted_table(n_trees):
     assert len(set.union(*seen)) == min(sum(map(len, seen)), 600)
 
 
+@pytest.mark.parametrize("n_trees", [13, 25])
+def test_many_samples_share_no_rows_and_each_spans_a_sorted_table(n_trees):
+    x = np.arange(5000.0)
+    spread = [scattered(values, [0, 900, 900, 901, 3000, 5000]) for values in (x[:, None], x)]
+    forest = RandomForestRegressor(n_trees, bootstrap=False, random_state=0)
+    distributed.fit(forest, *spread, sample_rows=200)
+    seen = [np.unique(tree.predict(x[:, None])) for tree in forest]
+    for rows in seen:
+        assert abs(len(rows) - 200) < 10
+        assert_allclose(np.histogram(rows, 4, (0, 5000))[0], 50, atol=25)
+    rows = np.concatenate(seen)
+    assert len(set(rows)) == len(rows)
+    assert (len(rows) == len(x)) == (n_trees == 25)
+
+
 def test_a_class_that_a_sample_lacks_keeps_its_column(tmp_path):
     y = LABELS.where(LABELS.index != 400, "once")
     forest = RandomForestClassifier(6, bootstrap=False, random_state=0)
@@ -65,12 +80,13 @@ def test_rows_of_no_weight_are_in_no_leaf_and_quantiles_work():
     assert forest.predict_quantiles(X, 1.0).max() <= NUMBERS.max()
 
 
-def test_the_workers_memory_sizes_the_samples(client, monkeypatch):
+@pytest.mark.parametrize(("n_trees", "n_rows"), [(2, 300), (84, 100)])
+def test_the_workers_memory_sizes_the_samples(n_trees, n_rows, client, monkeypatch):
     workers = {
         "small": {"status": "running", "memory_limit": 6 * 2**20, "nthreads": 4},
         "large": {"status": "running", "memory_limit": 0, "nthreads": 1},
     }
     monkeypatch.setattr(client, "scheduler_info", lambda **_: {"workers": workers})
-    forest = RandomForestRegressor(2, bootstrap=False)
+    forest = RandomForestRegressor(n_trees, bootstrap=False)
     distributed.fit(forest, scattered(X), scattered(NUMBERS))
-    assert all(50 < tree.tree_.n_node_samples[0] < 150 for tree in forest)
+    assert all(abs(tree.tree_.n_node_samples[0] - n_rows) < 5 for tree in forest)

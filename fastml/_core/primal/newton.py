@@ -203,8 +203,8 @@ def minimise(
 
 def _start(objective: Objective, job: Job) -> Floats:
     """Return the fit to a sample of a tall table, or else the origin."""
-    least = _SAMPLE_STEP * _SAMPLE_ROWS * len(objective.ridge)
-    if not (objective.patience and objective.passes.has_rows) or objective.passes.n_rows < least:
+    least = _SAMPLE_ROWS * len(objective.ridge)
+    if not objective.patience or objective.passes.sample(_SAMPLE_STEP).n_rows < least:
         return objective.origin()
     sample = objective.sample(_SAMPLE_STEP)
     return Solver(sample, _SAMPLE_ITERATIONS, job).run(_start(sample, job), _SAMPLE_TOL).theta

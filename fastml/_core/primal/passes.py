@@ -106,7 +106,7 @@ class Passes:
     If the rows are only a part of the table, `class_weights` are those of the whole.
     """
 
-    # Whether the rows are in this process, where the solver may sample them or restate them.
+    # Whether the rows are in this process, where the solver may restate them.
     has_rows = True
 
     def __init__(
