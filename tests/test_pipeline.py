@@ -335,3 +335,10 @@ def test_a_step_that_cannot_leave_rows_out_is_refused_by_name():
         make_pipeline(encoder).fit_transform(X, y, COUNTS)
     with pytest.raises(ValueError, match=r"TSNE cannot leave out .* no transform"):
         make_pipeline(manifold.TSNE()).fit_transform(X, y, COUNTS)
+
+
+def test_a_long_pipeline_prints_whole_with_a_line_for_each_step():
+    model = make_pipeline(*(StandardScaler() for _ in range(20)), DecisionTreeRegressor())
+    lines = [line.strip() for line in repr(model).splitlines()]
+    assert lines[:3] == ["Pipeline(", "steps=[", "('standardscaler-1', StandardScaler()),"]
+    assert lines[22:] == ["('decisiontreeregressor', DecisionTreeRegressor()),", "],", ")"]

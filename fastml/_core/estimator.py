@@ -2,7 +2,6 @@
 
 import copy
 import inspect
-import textwrap
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property, wraps
@@ -13,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastml._core import sklearn_glue
+from fastml._core.display import show_call
 from fastml._core.errors import InvalidParameterError, NotFittedError, recognisable
 from fastml._core.parameters import Rule
 from fastml._core.schema import Schema
@@ -20,9 +20,6 @@ from fastml._core.scores import accuracy, r_squared
 from fastml._core.table import Table, read_table
 from fastml._core.targets import encode_labels, read_targets
 from fastml._core.weights import read_weights
-
-_REPR_WIDTH = 80
-_REPR_VALUE_LIMIT = 400
 
 _Value = TypeVar("_Value")
 _Fit = TypeVar("_Fit", bound=Callable[..., Any])
@@ -98,17 +95,9 @@ class Estimator:
         return self
 
     def __repr__(self) -> str:
-        defaults = self._defaults()
-        arguments = [
-            f"{name}={text[:_REPR_VALUE_LIMIT]}{'...' if len(text) > _REPR_VALUE_LIMIT else ''}"
-            for name, value in self.get_params(deep=False).items()
-            if (text := repr(value)) != repr(defaults[name])
-        ]
-        line = f"{type(self).__name__}({', '.join(arguments)})"
-        if len(line) <= _REPR_WIDTH and "\n" not in line:
-            return line
-        block = textwrap.indent(",\n".join(arguments), "    ")
-        return f"{type(self).__name__}(\n{block},\n)"
+        defaults, params = self._defaults(), self.get_params(deep=False)
+        changed = {name: v for name, v in params.items() if repr(v) != repr(defaults[name])}
+        return show_call(type(self).__name__, changed)
 
     def __getstate__(self) -> dict[str, Any]:
         return self._state()
