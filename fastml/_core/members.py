@@ -168,7 +168,8 @@ def widen(output: Array, known: Array, classes: Array, method: str = "predict_pr
     if output.shape[1:] != (len(known),):
         raise ValueError(
             f"A training fold has only {len(known)} of the {len(classes)} classes, so its "
-            f"{method} cannot be matched with the others'. Use stratified folds."
+            f"{method} cannot be matched with the others'. Use stratified folds, and merge or "
+            "drop any class of one row."
         )
     wide = np.full(
         (len(output), len(classes)), 0 if method == "predict_proba" else np.finfo(float).min, float
@@ -180,7 +181,10 @@ def widen(output: Array, known: Array, classes: Array, method: str = "predict_pr
 def class_scores(member: Any, X: Any, classes: Array, method: str = "predict_proba") -> Array:
     """Return a member's probabilities or decision values, with the columns of `classes`."""
     known = np.asarray(getattr(member, "classes_", classes))
-    return widen(np.asarray(getattr(member, method)(X), np.float64), known, classes, method)
+    scores = np.asarray(getattr(member, method)(X), np.float64)
+    if scores.ndim == 1 and len(known) == 2 < len(classes):  # one margin speaks for both classes
+        scores = np.column_stack([-scores, scores])
+    return widen(scores, known, classes, method)
 
 
 def _places(labels: Array, classes: Array) -> Array:

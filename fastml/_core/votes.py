@@ -55,12 +55,3 @@ def pair_stakes(n_classes: int) -> Stakes:
     pairs = np.column_stack(np.triu_indices(n_classes, 1))
     sides = np.tile(np.array([-1, 1], np.int8), len(pairs))
     return Stakes(np.arange(len(pairs)).repeat(2), pairs.ravel(), sides)
-
-
-def pairwise_votes(margins: Floats, n_classes: int) -> Floats:
-    """Return `Tally.ranking` for margins of shape (n_rows, n_pairs), as in `pair_stakes`."""
-    if margins.shape[1] != n_classes * (n_classes - 1) // 2:
-        raise ValueError(f"{n_classes} classes do not make {margins.shape[1]} pairs.")
-    tally = Tally(n_classes, len(margins))
-    tally.add(pair_stakes(n_classes), margins.T)
-    return tally.ranking()

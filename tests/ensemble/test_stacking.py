@@ -122,6 +122,14 @@ def test_a_class_that_a_fold_lacks_has_probability_zero_or_the_lowest_score():
     assert_array_equal(scores[:50, 0], scores[:50, 1:].min(axis=1))
 
 
+def test_a_fold_of_two_of_three_classes_gives_its_margin_to_both():
+    y = np.where(np.arange(len(X)) == 0, "lone", np.where(X[:, 0] > 0, "up", "down"))
+    model = StackingClassifier([("svc", svm.LinearSVC())], Recorder(), cv=KFold(2)).fit(X, y)
+    half = (len(X) + 1) // 2
+    margins = svm.LinearSVC().fit(X[half:], y[half:]).decision_function(X[:half])
+    assert_allclose(model.final_estimator_.X_[:half].T, [-margins, -abs(margins), margins])
+
+
 def test_fitted_members_are_used_as_they_are():
     members = [(name, clone(member).fit(X[:99], TARGET[:99])) for name, member in REGRESSORS]
     model = StackingRegressor(members, Recorder(), cv="prefit").fit(X[99:], TARGET[99:])

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.utils.multiclass import _ovr_decision_function
 
-from fastml._core.votes import Stakes, Tally, pairwise_votes
+from fastml._core.votes import Stakes, Tally, pair_stakes
 from fastml._kernels.votes import add_votes, as_shares, first_best
 
 
@@ -23,12 +23,9 @@ def test_a_tally_in_parts_counts_each_members_vote_and_margin(n_rows):
 def test_pairwise_votes_are_scikit_learns(n_classes):
     margins = np.random.default_rng(0).normal(size=(50, n_classes * (n_classes - 1) // 2)).round(1)
     expected = _ovr_decision_function(margins > 0, margins, n_classes)
-    assert_allclose(pairwise_votes(margins, n_classes), expected, atol=1e-12)
-
-
-def test_pairwise_votes_refuse_the_wrong_number_of_pairs():
-    with pytest.raises(ValueError, match="4 classes do not make 5 pairs"):
-        pairwise_votes(np.zeros((2, 5)), 4)
+    tally = Tally(n_classes, len(margins))
+    tally.add(pair_stakes(n_classes), margins.T)
+    assert_allclose(tally.ranking(), expected, atol=1e-12)
 
 
 @pytest.mark.parametrize("n_rows", [1, 512, 1100])
