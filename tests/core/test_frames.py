@@ -158,10 +158,19 @@ def test_a_mixed_frame_of_any_length_matches_a_sort(library, n_rows):
 
 @each_library
 def test_numeric_columns_are_views(library):
-    frame = library({"a": np.arange(2000), "b": np.ones(2000, "f4"), "c": np.ones(2000)})
+    n_rows = SMALL_FRAME_ROWS + 1
+    frame = library({"a": np.arange(n_rows), "b": np.ones(n_rows, "f4"), "c": np.ones(n_rows)})
     table = read_table(frame)
     for index, name in enumerate("abc"):
         assert np.shares_memory(table.column(index), np.asarray(frame[name]))
+
+
+def test_a_long_polars_frame_in_one_buffer_is_taken_whole_unless_it_has_gaps():
+    X = np.asfortranarray(np.random.default_rng(0).random((SMALL_FRAME_ROWS + 1, 3)))
+    frame = pl.DataFrame(X, orient="row")
+    assert_array_equal(read_table(frame).data, X, strict=True)
+    frame[7, 1] = None
+    assert np.isnan(read_table(frame).column(1)).nonzero()[0].tolist() == [7]
 
 
 @pytest.mark.parametrize("n_rows", [1, FEW_ROWS + 1])
