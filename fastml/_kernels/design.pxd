@@ -21,6 +21,7 @@ from fastml._kernels.simd cimport (
 cdef enum:
     BLOCK_ROWS = 64  # longer blocks store their sums less often; shorter ones stay in the L1 cache
     CACHE_LINE = 64
+    GROUP = 4  # entries that are added at a time
     UNKNOWN = -2  # the place of a level that is spread over all of its factor's columns
 
 cdef struct Numbers:
@@ -163,6 +164,21 @@ cdef inline double dot_stored(Stored stored, const double* coef) noexcept nogil:
     if stored.count % 2:
         even += stored.values[last] * coef[stored.places[last]]
     return even + odd
+
+
+cdef inline void scatter(Stored row, double factor, double* sums) noexcept nogil:
+    """Add a multiple of a row. Its places differ, so several loads can go ahead of their stores."""
+    cdef int32_t places[GROUP]
+    cdef double totals[GROUP]
+    cdef Py_ssize_t n_groups = row.count // GROUP, group, j
+    for group in range(n_groups):
+        for j in range(GROUP):
+            places[j] = row.places[group * GROUP + j]
+            totals[j] = sums[places[j]] + factor * row.values[group * GROUP + j]
+        for j in range(GROUP):
+            sums[places[j]] = totals[j]
+    for j in range(n_groups * GROUP, row.count):
+        sums[row.places[j]] += factor * row.values[j]
 
 
 cdef inline int32_t place_of(const Factor* factor, Py_ssize_t row) noexcept nogil:

@@ -18,7 +18,7 @@ from libcpp.vector cimport vector
 
 from fastml._kernels.blocks cimport BLOCK_CELLS, LEAST_ROWS
 from fastml._kernels.design cimport (
-    BLOCK_ROWS, Reader, Stored, borrow_design, dot_stored, pack, read_stored, zeros
+    BLOCK_ROWS, Reader, Stored, borrow_design, dot_stored, pack, read_stored, scatter, zeros
 )
 from fastml._kernels.losses cimport HINGE, Block, binary_loss, softmax_loss
 from fastml._kernels.simd cimport HALF, RELAXED, atomic_load, dload, dstore, prefetch, vd
@@ -240,21 +240,6 @@ cdef void add_rows(
                 add_multiple(sums + row.places[j] * k, row.values[j], factors + i * state.width, k)
         elif factor != 0:
             scatter(row, factor, sums)
-
-
-cdef inline void scatter(Stored row, double factor, double* sums) noexcept nogil:
-    """A row's places differ, so several loads can go ahead of their stores."""
-    cdef int32_t places[TILE_ROWS]
-    cdef double totals[TILE_ROWS]
-    cdef Py_ssize_t n_groups = row.count // TILE_ROWS, group, j
-    for group in range(n_groups):
-        for j in range(TILE_ROWS):
-            places[j] = row.places[group * TILE_ROWS + j]
-            totals[j] = sums[places[j]] + factor * row.values[group * TILE_ROWS + j]
-        for j in range(TILE_ROWS):
-            sums[places[j]] = totals[j]
-    for j in range(n_groups * TILE_ROWS, row.count):
-        sums[row.places[j]] += factor * row.values[j]
 
 
 cdef inline void fetch(const char* first, Py_ssize_t n_bytes) noexcept nogil:

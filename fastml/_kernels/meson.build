@@ -1,5 +1,6 @@
 # Cython runs once for each kernel NAME.pyx, and its output is compiled once for each CPU level.
 kernels = [
+  'ascent',
   'best_subset',
   'boost',
   'canonical',

@@ -8,6 +8,8 @@ from scipy import sparse
 from scipy.optimize import Bounds, linprog, minimize
 from sklearn import svm
 
+from fastml._core.primal import newton
+from fastml._core.primal.dual import ascend_duals
 from fastml.exceptions import ConvergenceWarning
 from fastml.svm import LinearSVC
 from tests.linear_model.test_logistic import problem, route  # noqa: F401
@@ -29,7 +31,8 @@ TIGHT = {"tol": 1e-9, "max_iter": 1_000_000, "random_state": 0}
     ids=str,
 )
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
-def test_the_model_is_scikit_learns(n_classes, settings, container):
+def test_the_model_is_scikit_learns(monkeypatch, n_classes, settings, container):
+    monkeypatch.setattr("fastml._core.primal.newton._SMALL_SIZE", 0)
     X, y = problem(200, n_classes=n_classes)
     weights = 1 + np.arange(len(y)) % 3 / 2
     ours = LinearSVC(**settings, tol=1e-8).fit(container(X), y, weights)
@@ -120,3 +123,19 @@ def test_a_small_table_gives_the_model_of_the_general_solver(monkeypatch, loss, 
     found = model.fit(X, y, weights).coef_
     monkeypatch.setattr("fastml._core.primal.newton._SMALL_SIZE", 0)
     assert_allclose(found, model.fit(X, y, weights).coef_, atol=2e-4)
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"fit_intercept": False}, {"intercept_scaling": 3, "C": 9}]
+)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("rounds", [0, 1, 100])
+def test_the_hinge_on_sparse_text_is_scikit_learns(monkeypatch, settings, dtype, rounds):
+    """Newton's method goes on from wherever the rounds of coordinate ascent end."""
+    monkeypatch.setattr(newton, "ascend_duals", lambda *given: ascend_duals(*given[:2], rounds))
+    rng = np.random.default_rng(0)
+    X = sparse.csr_array(rng.poisson(1.5 / np.arange(1, 1501), (400, 1500)).astype(dtype) / 2)
+    y, weights = X @ rng.normal(size=1500) + rng.normal(size=400) > 0, np.arange(400) % 3
+    ours = LinearSVC(loss="hinge", tol=1e-9, **settings).fit(X, y, weights)
+    theirs = svm.LinearSVC(loss="hinge", **settings, **TIGHT).fit(X, y, weights)
+    assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=1e-3)

@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml._core.blas import single_threaded_blas
+from fastml._core.primal.dual import ascend_duals, suits_ascent
 from fastml._core.primal.objective import Objective, Point
 from fastml._core.primal.passes import Curvature, Kind, Loss
 from fastml._core.primal.search import ROUNDING, search
@@ -42,6 +43,8 @@ _RELAXATION = 0.15
 _SETTLED, _NARROWING, _STALLED = 0.05, 0.3, 0.1
 # Narrower than this, the smoothing is too sharp for steps without a Hessian.
 _NARROW = 0.1
+# The duality gap may be this share of tol, times the objective.
+_GAP = 0.1
 # Within these, a step takes less time than Python does to drive it, and a call ends soon enough
 # for Ctrl-C.
 _SMALL_SIZE, _SMALL_CELLS, _SMALL_STEPS = 128, 2**16, 200
@@ -194,6 +197,10 @@ def minimise(
             small = minimise(space.objective, tol / 10, max_iter)
             start, solver.n_iter = space.expand(small.theta), small.n_iter
             objective.passes.loss = space.objective.passes.loss
+        if start is None and objective.patience > _MOST_PATIENCE and suits_ascent(objective):
+            start, solver.n_iter, converged = ascend_duals(objective, _GAP * tol, max_iter // 2)
+            if converged:
+                return Solution(start, solver.n_iter, True)
         theta = _start(objective, job) if start is None else objective.origin(start)
         if objective.passes.loss.kind == Kind.HINGE:
             return _close_the_gap(solver, theta, tol)
@@ -220,7 +227,7 @@ def _close_the_gap(solver: Solver, theta: Floats, tol: float) -> Solution:
     while True:
         point, theta, fall, _ = solver.run(theta, tol)
         gap = point.slack + fall
-        converged = gap <= tol * (point.value + point.slack) / 10
+        converged = gap <= _GAP * tol * (point.value + point.slack)
         if converged or solver.n_iter >= solver.max_iter:
             return Solution(point.theta, solver.n_iter, converged)
         kind, width, anchors, duals = passes.loss
