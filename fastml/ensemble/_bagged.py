@@ -56,10 +56,6 @@ class Bagged(Ensemble):
     def _draws(self) -> list[Draw]:
         raise NotImplementedError
 
-    def _path(self) -> tuple[str, Callable[..., Any]]:
-        """Let a search score every `n_estimators` from the first members of one fit."""
-        return "n_estimators", max
-
     @property
     def _continued(self) -> Self | None:
         """The earlier fit that this one adds to, if any."""

@@ -82,10 +82,6 @@ class Boosting(Copies):
         """Yield what `score` would give after each round."""
         return (self._score_of(predicted, y, sample_weight) for predicted in self.staged_predict(X))
 
-    def _path(self) -> tuple[str, Callable[..., Any]]:
-        """Let a search score every `n_estimators` from the first rounds of one fit."""
-        return "n_estimators", max
-
     def _odds_of_chance(self, lesson: Lesson) -> float:
         """Return the odds of error at which a member is worthless."""
         raise NotImplementedError

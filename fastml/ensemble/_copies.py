@@ -1,6 +1,6 @@
 """Ensembles whose members are copies of one estimator."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
@@ -55,6 +55,10 @@ class Ensemble(Estimator):
         if type(grove := state.get("estimators_")) is Grove:
             state = state | {"estimators_": grove.members(state["n_jobs"])}
         super().__setstate__(state)
+
+    def _path(self) -> tuple[str, Callable[..., Any]]:
+        """Let a search score every `n_estimators` from the first members of one fit."""
+        return "n_estimators", max
 
     def _draw_seeds(self) -> list[list[int]]:
         """Return for each member a seed for its rows, and one for all else."""

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml._core.values import Array, Floats
+from fastml._core.votes import Tally, pair_stakes
 from fastml.svm._dual import Problems, Solutions
 
 
@@ -27,13 +28,11 @@ class Pairs(NamedTuple):
 
     def votes(self, values: Floats) -> Array:
         """Count the pairs that each class wins."""
-        return np.asarray(((values >= 0).take(self.of_class, axis=1) == self.is_first).sum(axis=2))
+        return self._tally(values).wins.T
 
     def scores(self, values: Floats) -> Floats:
         """Return the votes, plus the sum of the margins squeezed to less than a third of one."""
-        margins = values.take(self.of_class, axis=1)
-        totals = np.where(self.is_first, margins, -margins).sum(axis=2)
-        return np.asarray(self.votes(values) + totals / (3 * (np.abs(totals) + 1)))
+        return self._tally(values).ranking()
 
     def pose(self, part: slice, sizes: Array, bounds: Floats) -> Problems:
         """Set some pairs' classes against each other. Places go by class, which have `sizes`."""
@@ -55,6 +54,11 @@ class Pairs(NamedTuple):
         coefficients = np.zeros((self.of_class.shape[1], len(support)))
         coefficients[np.where(codes[places] == first, second - 1, first), columns] = multipliers
         return support, coefficients
+
+    def _tally(self, values: Floats) -> Tally:
+        tally = Tally(len(self.of_class), len(values))
+        tally.add(pair_stakes(len(self.of_class)), np.negative(values.T, order="C"))
+        return tally
 
 
 @lru_cache(maxsize=8)
