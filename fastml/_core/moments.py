@@ -34,6 +34,8 @@ _SECONDS_AN_ENTRY = 1.5e-9
 _WIDE = 400
 # Longer blocks for BLAS add to the sums less often; shorter ones take less memory.
 _WIDE_ROWS = 2048
+# Each run of rows has sums of its own, which are small beside this many rows a column.
+_WIDE_RUNS, _ROWS_A_COLUMN = 2, 12
 # More chunks of rows share out more evenly; fewer cost less to merge.
 _CHUNKS = 8
 _LEAST_CHUNK_SECONDS, _MOST_CHUNK_SECONDS = 2e-4, 4e-3
@@ -163,12 +165,22 @@ class _Rows(NamedTuple):
         means = self._replace(form="diagonal").measure(design.layout)
         products = np.zeros((1 if pooled else self.n_classes, design.n_columns, design.n_columns))
         members = class_members(design.n_rows, self.codes, self.n_classes, self.weights)
-        for k, rows in enumerate([np.concatenate(members)] if pooled else members):
+
+        def add_up(rows: Array) -> Floats:
+            total = np.zeros(products.shape[1:])
             for start in range(0, len(rows), _WIDE_ROWS):
+                job.raise_if_stopped()
                 block = rows[start : start + _WIDE_ROWS]
-                products[k] += gram(
-                    centred_rows(design, block, self.codes, self.weights, means), design.n_jobs
-                )
+                block = centred_rows(design, block, self.codes, self.weights, means)
+                total += gram(block, design.n_jobs)
+            return total
+
+        cost = design.n_rows * design.n_columns**2 / 2 * _SECONDS_A_PRODUCT
+        with Job(design.n_jobs, cost=cost, label=_LABEL) as job:
+            for k, rows in enumerate([np.concatenate(members)] if pooled else members):
+                # Long runs of rows go to a thread each. `gram` shares out a lone one itself.
+                n_runs = _WIDE_RUNS if len(rows) > _ROWS_A_COLUMN * design.n_columns else 1
+                products[k] = sum(job.map_alike(add_up, np.array_split(rows, n_runs)))
         return means._replace(products=_in_form(products, self.form), form=self.form)
 
     def measure_sparse(self) -> Moments:

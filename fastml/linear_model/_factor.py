@@ -1,7 +1,8 @@
 """The triangular factor of a table's columns: all that least squares needs of the rows.
 
 Cholesky's method gets it from one pass of moments, but squares the condition number. Where that
-would cost digits, a second pass folds the rows in by Householder reflections.
+would cost digits, a second pass measures what is left of the few columns at fault, or else folds
+the rows in by Householder reflections.
 """
 
 from collections.abc import Sequence
@@ -38,6 +39,8 @@ _LONGEST_SPARSE_QR_SECONDS = 0.2
 _CLOSE_FIT = 1e-2
 # Only a remainder within this factor of the worst rounding so far gets the full test for aliasing.
 _SUSPECT = 1e4
+# Columns with less than this share of their squares left are measured again, if they are few.
+_WEAK, _FEW_WEAK = 1e-4, 1 / 8
 # More chunks of rows share out more evenly; each costs a triangle, and its merging.
 _CHUNKS, _ROWS_A_COLUMN, _LEAST_CHUNK_SECONDS = 8, 32, 5e-4
 
@@ -120,11 +123,16 @@ def factorize(design: Design, weights: Floats | None = None, penalty: float = 0.
         raise ValueError(
             "X or y holds numbers so small that their products underflow float64. Scale them up."
         )
+    may_retry = not (penalty or design.is_sparse) and _qr_seconds(design) > _QUICK_QR_SECONDS
     with lapack():
-        unit_root, scales = cholesky(products, design.n_jobs)
+        unit_root, scales = cholesky(products.copy() if may_retry else products, design.n_jobs)
         factor = Factor(float(weight), origin, offset, unit_root)
         if _Cholesky(design, weights, penalty, factor, scales).settle():
             return factor
+        if may_retry:
+            factor = factor._replace(triangle=cholesky(products.copy(), design.n_jobs, _WEAK)[0])
+            if _Cholesky(design, weights, penalty, factor, scales).measure_skipped(products):
+                return factor
     return factor._replace(triangle=_fold_all(design, weights, factor)).penalised(penalty, p)
 
 
@@ -166,6 +174,27 @@ class _Cholesky:
             root[:p, p:], root[p:, p:] = self.basis @ coef, 0
             fold_rows(residuals, root[p:, p:])
             fold_rows(np.sqrt(self.penalty) * coef, root[p:, p:])
+        return True
+
+    def measure_skipped(self, products: Floats) -> bool:
+        """Make the factor exact from a few skipped columns' residuals, or say that QR must."""
+        root, p = self.factor.triangle, self.p
+        if self.condition > WELL_CONDITIONED or not 0 < len(self.aliased) <= p * _FEW_WEAK:
+            return False
+        # They move to the end, beside the targets, where later columns may explain them too.
+        effects = solve(self.basis, products[:p, self.aliased], transposed=True)
+        root[:p, self.aliased] = effects * ~self.skipped[:, None]
+        columns = np.append(self.aliased, np.arange(p, len(root)))
+        coef, residuals = self._project(np.eye(len(root))[:, columns], 0)
+        rest, k = np.zeros((len(columns), len(columns))), len(self.aliased)
+        fold_rows(residuals, rest)
+        noise = self.factor.noise(True)
+        rounding = (noise[columns] + noise[:p] @ np.abs(coef))[:k]
+        if (rest.diagonal()[:k] <= _SUSPECT * self.condition * rounding).any():
+            return False
+        root[p:] = 0
+        root[:p, columns], root[np.ix_(columns, columns)] = self.basis @ coef, rest
+        root[:] = stacked(np.zeros_like(root), root)
         return True
 
     def _aliases_hold(self) -> bool:

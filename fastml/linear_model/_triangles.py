@@ -12,7 +12,7 @@ from fastml._core.values import Floats
 from fastml._kernels.householder import fold_rows
 
 # A pivot this small, as a share of its column's squares, may be all rounding.
-LEAST_PIVOT = 1e-10
+_LEAST_PIVOT = 1e-10
 # Wider panels run nearer to BLAS's peak; narrower ones leave less to one thread.
 _PANEL = 128
 _COLUMNS_A_TASK = 512
@@ -65,10 +65,12 @@ def stacked(root: Floats, rows: Floats) -> Floats:
     return root
 
 
-def cholesky(products: Floats, n_jobs: int | None = None) -> tuple[Floats, Floats]:
+def cholesky(
+    products: Floats, n_jobs: int | None = None, least: float = _LEAST_PIVOT
+) -> tuple[Floats, Floats]:
     """Overwrite products with their factor in columns of length 1. Return it, and the old lengths.
 
-    A column that those before it explain, to within `LEAST_PIVOT`, gets a row of zeros.
+    A column that those before it explain, to within `least` of its squares, gets a row of zeros.
     """
     q = len(products)
     scales = np.sqrt(products.diagonal())
@@ -76,14 +78,14 @@ def cholesky(products: Floats, n_jobs: int | None = None) -> tuple[Floats, Float
     products *= units
     products *= units[:, None]
     if q <= _PANEL:
-        return _factor_panel(products), scales
+        return _factor_panel(products, least), scales
     with Job(n_jobs, cost=q**3 / 6 * SECONDS_A_PRODUCT, label="Factorising") as job:
         for start in range(0, q, _PANEL):
-            _factor_band(products, slice(start, min(start + _PANEL, q)), job)
+            _factor_band(products, slice(start, min(start + _PANEL, q)), least, job)
     return products, scales
 
 
-def _factor_band(matrix: Floats, band: slice, job: Job) -> None:
+def _factor_band(matrix: Floats, band: slice, least: float, job: Job) -> None:
     """Turn a band of rows into rows of the factor, given the finished rows above it."""
     above = matrix[: band.start]
 
@@ -93,20 +95,20 @@ def _factor_band(matrix: Floats, band: slice, job: Job) -> None:
 
     job.map(update, range(band.start, len(matrix), _COLUMNS_A_TASK))
     matrix[band, : band.start] = 0
-    matrix[band, band] = panel = _factor_panel(matrix[band, band])
+    matrix[band, band] = panel = _factor_panel(matrix[band, band], least)
     skipped = panel.diagonal() == 0
     rest = matrix[band, band.stop :]
     rest[:] = solve(panel + np.diag(skipped), rest, transposed=True)
     rest[skipped] = 0
 
 
-def _factor_panel(products: Floats) -> Floats:
+def _factor_panel(products: Floats, least: float) -> Floats:
     lower, failed = routines().dpotrf(products.T, lower=1)
-    if not failed and lower.diagonal().min(initial=1) ** 2 > LEAST_PIVOT:
+    if not failed and lower.diagonal().min(initial=1) ** 2 > least:
         return np.asarray(lower.T)
     root = np.zeros_like(products)
     for j in range(len(root)):
         row = products[j, j:] - root[:j, j] @ root[:j, j:]
-        if row[0] > LEAST_PIVOT:
+        if row[0] > least:
             root[j, j:] = row / np.sqrt(row[0])
     return root

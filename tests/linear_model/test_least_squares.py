@@ -203,3 +203,19 @@ def test_a_tall_table_is_not_copied(gap):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < X.nbytes / 10
+
+
+@pytest.mark.parametrize("gap", [1e-3, 1e-6, 1e-9, 0])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_few_weak_columns_in_a_tall_table_keep_their_digits(gap, weighted):
+    rng = np.random.default_rng(0)
+    X, weights = rng.normal(size=(20_000, 24)), 1 + np.arange(20_000) % 3 * weighted
+    y = X @ rng.normal(size=24) + rng.normal(size=20_000)
+    X[:, 5], X[:, 9] = X[:, 0] - X[:, 1] + gap * X[:, 5], X[:, 20] + 1e-4 * X[:, 9]
+    model, kept = LinearRegression().fit(X, y, weights), np.delete(np.arange(24), [] if gap else 5)
+    rows = np.c_[X[:, kept], np.ones(len(y)), y] * np.sqrt(weights)[:, None]
+    root = np.linalg.qr(rows, "r")
+    expected = np.linalg.solve(root[:-1, :-1], root[:-1, -1])[:-1]
+    assert len(model.aliased_) == (not gap)
+    assert_allclose(model.coef_[kept], expected, rtol=1e-4 if gap == 1e-9 else 1e-7)
+    assert_allclose(model.summary().rss, root[-1, -1] ** 2, rtol=1e-7)
