@@ -1,5 +1,7 @@
 """The asv suite: our time, peak memory and score on each main and extra workload."""
 
+from mmap import PAGESIZE
+
 from benchmarks.measure import footprint_of
 from benchmarks.workload import OURS
 from benchmarks.workloads import GROUPS, WORKLOADS
@@ -21,10 +23,14 @@ class Workloads:
 
     # asv's own peakmem would mostly measure the making of the table.
     def track_peak_memory(self, workload: str) -> int:
-        return footprint_of(self.trial).peak
+        # One zero would flatten the summary graph, which is a geometric mean.
+        return max(footprint_of(self.trial).peak, PAGESIZE)
 
     def track_score(self, workload: str) -> float:
         return self.trial.score(self.trial.run())
 
+    time_call.pretty_name = "Time"
+    track_peak_memory.pretty_name = "Peak memory"
+    track_score.pretty_name = "Score"
     track_peak_memory.unit = "bytes"
     track_score.unit = "held-out score"
