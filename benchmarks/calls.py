@@ -5,6 +5,7 @@ from functools import cache, partial
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
+from uuid import uuid4
 
 import joblib
 import numpy as np
@@ -53,6 +54,7 @@ def _both(family: str, *fields: Any, **named: Any) -> list[Case]:
 
 _LOGISTIC, _RIDGE = Case("linear_model.LogisticRegression"), Case("linear_model.Ridge")
 _BAYES, _SCALER = Case("naive_bayes.BernoulliNB"), Case("preprocessing.StandardScaler")
+_IMPUTER = Case("impute.SimpleImputer", cells="gaps")
 _CLASSIFIERS = {"estimators": [("linear", _LOGISTIC), ("bayes", _BAYES)]}
 _REGRESSORS = {"estimators": [("ridge", _RIDGE), ("plain", Case("linear_model.LinearRegression"))]}
 _ALPHAS, _FEW = [0.1, 1.0, 10.0], {"n_estimators": 5}
@@ -73,7 +75,7 @@ _CASES = [
     *_each("imbalance", "RandomOverSampler RandomUnderSampler", peer="imblearn"),
     Case("imbalance.SMOTE", power=2, peer="imblearn"),
     Case("imbalance.RescaledClassifier", {"estimator": _LOGISTIC}, peer=None),
-    Case("impute.SimpleImputer", cells="gaps"),
+    _IMPUTER,
     Case("inspection.partial_dependence", {"grid_resolution": 5}, (_RIDGE, "X", [0])),
     Case("inspection.permutation_importance", {"n_repeats": 1}, (_RIDGE, "X", "y")),
     *_each("linear_model", "LinearRegression LogisticRegression Ridge RidgeCV"),
@@ -81,7 +83,8 @@ _CASES = [
     *_each(
         "metrics",
         "accuracy_score balanced_accuracy_score classification_report cohen_kappa_score "
-        "confusion_matrix matthews_corrcoef precision_recall_fscore_support zero_one_loss",
+        "confusion_matrix hamming_loss matthews_corrcoef precision_recall_fscore_support "
+        "zero_one_loss",
         arguments=("labels", "guesses"),
     ),
     *_each(
@@ -99,7 +102,8 @@ _CASES = [
     *_each(
         "metrics",
         "explained_variance_score max_error mean_absolute_error mean_absolute_percentage_error "
-        "mean_squared_error mean_squared_log_error median_absolute_error r2_score",
+        "mean_pinball_loss mean_squared_error mean_squared_log_error median_absolute_error "
+        "r2_score",
         arguments=("y", "estimates"),
     ),
     Case("metrics.pairwise_distances", {}, ("X", "head")),
@@ -111,7 +115,7 @@ _CASES = [
     *_each(
         "model_selection",
         "GroupKFold GroupShuffleSplit KFold LeaveOneGroupOut RepeatedKFold RepeatedStratifiedKFold "
-        "ShuffleSplit StratifiedKFold StratifiedShuffleSplit TimeSeriesSplit",
+        "ShuffleSplit StratifiedGroupKFold StratifiedKFold StratifiedShuffleSplit TimeSeriesSplit",
         arguments=("y", "labels", "groups"),
     ),
     *_each(
@@ -136,6 +140,7 @@ _CASES = [
     *_both("neighbors.KNeighbors"),
     Case("neighbors.KDTree", {}, ("X",)),
     Case("neighbors.NearestNeighbors"),
+    Case("pipeline.FeatureUnion", {"transformer_list": [("scale", _SCALER), ("fill", _IMPUTER)]}),
     Case("pipeline.Pipeline", {"steps": [("scale", _SCALER), ("model", _LOGISTIC)]}),
     *_each("preprocessing", "FunctionTransformer MinMaxScaler PolynomialFeatures RobustScaler"),
     *_each("preprocessing", "OneHotEncoder OrdinalEncoder", cells="counts"),
@@ -220,11 +225,16 @@ def use_calls(model: Any, data: dict[str, Any]) -> Calls:
 
 def output_calls(model: Any, package: str, folder: Path) -> Calls:
     """Return the calls that write out a fitted model. joblib saves the peers' models."""
-    save, load = (joblib.dump, joblib.load)
+    save, load = joblib.dump, joblib.load
     if package == "fastml":
         save, load = resolve_name("fastml.save"), resolve_name("fastml.load")
-    path = folder / "model"
-    calls: Calls = {"save": partial(save, model, path), "load": partial(load, path)}
+    paths: list[Path] = []
+
+    def save_anew() -> None:  # Replacing a file would wait for the disk.
+        paths.append(folder / uuid4().hex)
+        save(model, paths[-1])
+
+    calls: Calls = {"save": save_anew, "load": lambda: load(paths[-1])}
     if hasattr(model, "get_depth"):
         for name in "export_text", "export_graphviz":
             calls[name] = partial(resolve_name(f"{package}.tree.{name}"), model, max_depth=10)

@@ -122,21 +122,23 @@ def print_ratios(ours: Costs, theirs: Costs, n_shown: int) -> None:
         print_row(*key[:3], f"{key.n_rows:,}", *times, ratio(leads[key]))
 
 
-def print_growth(ours: Costs, n_shown: int) -> None:
-    """Compare each call beyond `MODEL_ROWS` with the same on a tenth of the rows."""
+def print_growth(ours: Costs, theirs: Costs, n_shown: int) -> None:
+    """Compare each call with the same on a tenth of the rows, where both use one model."""
     rows = []
     for key, after in ours.items():
-        before = ours.get(key._replace(n_rows=key.n_rows // 10))
-        if before and after and key.n_rows // 10 > MODEL_ROWS:
+        earlier = key._replace(n_rows=key.n_rows // 10)
+        if after and (before := ours.get(earlier)) and earlier.n_rows > MODEL_ROWS:
             time, memory = after.seconds / before.seconds, after.peak / max(before.peak, LEAST_PEAK)
-            seconds = f"{before.seconds:.3g} to {after.seconds:.3g}"
-            megabytes = f"{before.peak / 1e6:.0f} to {after.peak / 1e6:.0f}"
-            cells = *key[:3], f"{key.n_rows:,}", seconds, ratio(time), megabytes, ratio(memory)
-            rows.append((max(time, memory), cells))
-    steep = sum(growth > GROWTH_LIMIT for growth, _ in rows)
+            small, large = theirs.get(earlier), theirs.get(key)
+            peer = ratio(large.seconds / small.seconds) if small and large else ""
+            sizes = f"{key.n_rows:,}", f"{after.seconds:.3g}", f"{after.peak / 1e6:.0f}"
+            rows.append((max(time, memory), *key[:3], *sizes, ratio(time), peer, ratio(memory)))
+    steep = sum(growth > GROWTH_LIMIT for growth, *_ in rows)
     print(f"\nAt ten times the rows, {steep} of {len(rows)} calls grow over {GROWTH_LIMIT}x.")
-    print_header("name", "call", "input", "rows", "seconds", "growth", "peak, MB", "growth")
-    for _, cells in sorted(rows, reverse=True)[:n_shown]:
+    print_header(
+        "name", "call", "input", "rows", "seconds", "peak, MB", "time", "peer's time", "memory"
+    )
+    for _, *cells in sorted(rows, reverse=True)[:n_shown]:
         print_row(*cells)
 
 
@@ -161,7 +163,7 @@ def main() -> None:
     ours = in_own_process(sweep, True, *settings)
     theirs = {} if arguments.skip else in_own_process(sweep, False, *settings)
     print_ratios(ours, theirs, arguments.worst)
-    print_growth(ours, arguments.worst)
+    print_growth(ours, theirs, arguments.worst)
 
 
 if __name__ == "__main__":

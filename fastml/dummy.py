@@ -9,7 +9,7 @@ from fastml._core.codes import weigh
 from fastml._core.estimator import Classifier, Estimator, Regressor, Traits, fitting
 from fastml._core.interop import count_rows
 from fastml._core.parameters import RANDOM_STATE, Choice, Real, Satisfies
-from fastml._core.quantile import weighted_quantile
+from fastml._core.quantile import present, weighted_quantile
 from fastml._core.random import RandomState, draw_seeds
 from fastml._core.schema import outline, require_cells
 from fastml._core.targets import encode_labels, read_targets
@@ -180,7 +180,7 @@ class DummyRegressor(_Baseline, Regressor):
         if self.strategy in ("constant", "quantile") and getattr(self, self.strategy) is None:
             raise ValueError(f"With strategy={self.strategy!r}, {self.strategy} must be given.")
         if weights is not None:
-            targets, weights = targets[weights > 0], weights[weights > 0]
+            targets, weights = present(targets, weights)
         if self.strategy == "constant":
             value = self.constant
         elif self.strategy == "mean":

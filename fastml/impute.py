@@ -14,7 +14,7 @@ from fastml._core.estimator import Traits
 from fastml._core.frames import open_source
 from fastml._core.output import in_sparse_style, is_sparse, side_by_side, to_array
 from fastml._core.parameters import Boolean, Choice, Satisfies
-from fastml._core.quantile import weighted_quantile
+from fastml._core.quantile import present, weighted_quantile
 from fastml._core.rescale import rescale
 from fastml._core.reshape import as_table, columns_of, select_columns
 from fastml._core.schema import Schema
@@ -163,12 +163,12 @@ class SimpleImputer(TableTransformer):
             if table.schema.columns[index].is_categorical:
                 return np.nan
             if by_column is None:
-                return self._summarise(*_present(table.column(index), weights))
+                return self._summarise(*present(table.column(index), weights))
             stored = slice(*by_column.indptr[index : index + 2])
             rows = by_column.indices[stored]
             counts = np.ones(len(rows)) if weights is None else weights[rows]
             counts = np.append(counts, (total - counts.sum()) * (len(rows) < table.n_rows))
-            return self._summarise(*_present(np.append(by_column.data[stored], 0), counts))
+            return self._summarise(*present(np.append(by_column.data[stored], 0), counts))
 
         n_jobs = 1 if callable(self.strategy) else None
         cost = table.n_cells * _SECONDS_A_SORTED_CELL
@@ -279,13 +279,6 @@ def _with_gaps_at(table: Table, marker: Any) -> Table:
         if isinstance(code, Real):
             data[index] = np.where(data[index] == code, np.float32("nan"), data[index])
     return Table(table.schema, data, table.n_rows)
-
-
-def _present(values: Array, weights: Array | None) -> tuple[Array, Array | None]:
-    """Leave out gaps and rows of weight 0."""
-    values = np.ascontiguousarray(values)
-    present = values == values if weights is None else (values == values) & (weights > 0)
-    return values[present], None if weights is None else weights[present]
 
 
 def _gap_mask(table: Table) -> Any:

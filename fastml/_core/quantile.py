@@ -5,6 +5,13 @@ import numpy as np
 from fastml._core.values import Array
 
 
+def present(values: Array, weights: Array | None) -> tuple[Array, Array | None]:
+    """Leave out gaps and rows of weight 0."""
+    values = np.ascontiguousarray(values)
+    kept = values == values if weights is None else (values == values) & (weights > 0)
+    return values[kept], None if weights is None else weights[kept]
+
+
 def weighted_quantile(values: Array, weights: Array | None, level: float) -> float:
     """Return a quantile of finite values, whose weights must be positive.
 

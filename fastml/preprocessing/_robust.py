@@ -7,7 +7,7 @@ import numpy as np
 
 from fastml._core.estimator import Traits
 from fastml._core.parameters import Boolean, Satisfies
-from fastml._core.quantile import weighted_quantile
+from fastml._core.quantile import present, weighted_quantile
 from fastml._core.table import Table
 from fastml._core.threads import Job
 from fastml._core.weights import Weights
@@ -66,11 +66,9 @@ class RobustScaler(Scaler):
         low, high = np.divide(self.quantile_range, 100)
 
         def measure(index: int) -> list[float]:
-            values = table.column(index)
-            present = ~np.isnan(values) if weights is None else ~np.isnan(values) & (weights > 0)
-            if table.schema.columns[index].is_categorical or not present.any():
+            values, counts = present(table.column(index), weights)
+            if table.schema.columns[index].is_categorical or not len(values):
                 return [np.nan] * 3
-            values, counts = values[present], None if weights is None else weights[present]
             return [weighted_quantile(values, counts, level) for level in (low, 0.5, high)]
 
         with Job(None, cost=table.n_cells * _SECONDS_A_CELL, label="Finding quantiles") as job:
