@@ -12,23 +12,23 @@ from fastml._core.parameters import Boolean, Choice, Real
 from fastml._core.table import Table
 from fastml._core.values import Floats
 
-PARAMETERS = """shrinkage : float in [0, 1], "auto" or None, default=None
-        How far to pull the covariance towards a multiple of the identity. "auto" instead shrinks
-        each class's correlations towards 0, as far as Ledoit and Wolf's rule says.
-    priors : array-like of shape (n_classes,), optional
-        The probability of each class. By default, its share of the weight.
-    store_covariance : bool, default=False
-        A hint: `covariance_` is always there, and is computed when first read.
-    tol : float, default=1e-4
-        A covariance counts as singular if the other columns leave less than this share of some
-        column's standard deviation. Each column then gets `tol` times its overall standard
-        deviation as noise of its own.
-    covariance_estimator : None
-        Other estimators of covariance are not supported.
-    categorical_features : list of names, positions or booleans, optional
-        Columns to treat as categories, besides text, categorical and boolean ones.
-    n_jobs : int, optional
-        The most threads to use. By default, every core."""
+_PARAMETERS = """shrinkage : float in [0, 1], "auto" or None, default=None
+    How far to pull the covariance towards a multiple of the identity. "auto" instead shrinks
+    each class's correlations towards 0, as far as Ledoit and Wolf's rule says.
+priors : array-like of shape (n_classes,), optional
+    The probability of each class. By default, its share of the weight.
+store_covariance : bool, default=False
+    A hint: `covariance_` is always there, and is computed when first read.
+tol : float, default=1e-4
+    A covariance counts as singular if the other columns leave less than this share of some
+    column's standard deviation. Each column then gets `tol` times its overall standard
+    deviation as noise of its own.
+covariance_estimator : None
+    Other estimators of covariance are not supported.
+categorical_features : list of names, positions or booleans, optional
+    Columns to treat as categories, besides text, categorical and boolean ones.
+n_jobs : int, optional
+    The most threads to use. By default, every core."""
 
 
 class Discriminant(Generative[Statistics]):
@@ -40,6 +40,7 @@ class Discriminant(Generative[Statistics]):
         "tol": Real(0),
         "covariance_estimator": Choice(None),
     }
+    _shared_parameters = _PARAMETERS
     _traits = Traits(sparse=True)
 
     shrinkage: float | str | None

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fastml._core import triangles
 from fastml._core.blas import gram, single_threaded_blas
 from fastml._core.blocks import BLOCK_CELLS, map_blocks
 from fastml._core.design import CELLS_A_RESULT, Design
@@ -30,33 +31,40 @@ def shrunk(covariance: Floats, intensity: float, target: float | None = None) ->
     return pulled
 
 
-def is_singular(covariance: Floats, overall: Floats, tol: float) -> bool:
-    """Say whether the earlier columns leave less than `tol` of some varying column's deviation."""
-    return bool(overall.any()) and _factor(covariance, overall, tol)[1]
+class Inverse:
+    """The inverse of a covariance, to which a constant column adds nothing.
 
+    It `was_singular` if the earlier columns left less than `tol` of some column's deviation. Each
+    column then got `tol` times its overall deviation as noise.
+    """
 
-def whitener(covariance: Floats, overall: Floats, tol: float) -> tuple[Floats, float]:
-    """Return the upper triangle W for which W W' is the inverse, and half the log-determinant."""
-    from scipy.linalg.lapack import dtrtri
+    def __init__(self, covariance: Floats, overall: Floats, tol: float, n_jobs: int | None) -> None:
+        self._varies, variances = overall > 0, covariance.diagonal()
+        least = _least_share(tol, len(overall))
 
-    if not overall.any():
-        return np.zeros_like(covariance), 0.0
-    lower = _cholesky(covariance, overall, tol)
-    log_size = float(np.log(lower.diagonal()).sum())
-    with single_threaded_blas():
-        inverse = dtrtri(lower, lower=True, overwrite_c=True)[0]
-    inverse[overall == 0] = 0
-    return inverse.T, log_size
+        def factor(added: Floats | float, least: float) -> Floats:
+            matrix = covariance.copy()
+            np.fill_diagonal(matrix, np.where(self._varies, (variances + added).clip(0), 1))
+            with triangles.lapack():
+                root, scales = triangles.cholesky(matrix, n_jobs, least)
+            return np.multiply(root, scales, out=root)
 
+        self._root = factor(0, least)
+        self.was_singular = not self._root.diagonal().all()
+        if self.was_singular:
+            # A rare class may vary far more than the whole, and its rounding with it.
+            rounding = _least_share(0, len(overall)) * variances
+            self._root = factor(np.maximum(least * overall, rounding), 0)
 
-def solve(covariance: Floats, overall: Floats, tol: float, right: Floats) -> Floats:
-    """Return the inverse of the covariance times `right`."""
-    from scipy.linalg.lapack import dpotrs
+    def whitener(self) -> tuple[Floats, float]:
+        """Return the upper triangle W of the inverse W W', and half the log-determinant."""
+        with triangles.lapack():
+            inverse = triangles.invert(self._root) * self._varies
+        return inverse, float(np.log(self._root.diagonal()).sum())
 
-    if not overall.any():
-        return np.zeros_like(right)
-    with single_threaded_blas():
-        return np.asarray(dpotrs(_cholesky(covariance, overall, tol), right, lower=True)[0])
+    def times(self, right: Floats) -> Floats:
+        with triangles.lapack():
+            return triangles.solve(self._root, triangles.solve(self._root, right, transposed=True))
 
 
 def solve_wide(
@@ -89,29 +97,6 @@ def ledoit_wolf(
             noise, distance = fourth - size / means.weight[k], size - n_varying
             intensities[k] = min(max(noise, 0) / distance, 1) if distance > 0 else 0
     return means, intensities
-
-
-def _cholesky(covariance: Floats, overall: Floats, tol: float) -> Floats:
-    """Return the lower factor. A singular covariance gets a floor."""
-    lower, singular = _factor(covariance, overall, tol)
-    if not singular:
-        return lower
-    # A rare class may vary far more than the whole, and its rounding with it.
-    rounding = _least_share(0, len(overall)) * covariance.diagonal()
-    floor = np.maximum(_least_share(tol, len(overall)) * overall, rounding)
-    return _factor(covariance + np.diag(floor), overall, tol)[0]
-
-
-def _factor(covariance: Floats, overall: Floats, tol: float) -> tuple[Floats, bool]:
-    """Return the lower factor, with 1 for a constant column, and whether it is singular."""
-    from scipy.linalg.lapack import dpotrf
-
-    matrix, variances = covariance.copy(), covariance.diagonal()
-    np.fill_diagonal(matrix, np.where(overall > 0, variances, 1))
-    with single_threaded_blas():
-        lower, failed = dpotrf(matrix.T, lower=True, overwrite_a=True)
-    is_lost = lower.diagonal() ** 2 < _least_share(tol, len(overall)) * variances
-    return np.asarray(lower), bool(failed or is_lost[overall > 0].any())
 
 
 def _correlation_sizes(

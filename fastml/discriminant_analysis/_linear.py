@@ -14,12 +14,12 @@ from fastml._core.schema import Schema
 from fastml._core.table import Table
 from fastml._core.transformer import Transformer
 from fastml._core.values import Floats
-from fastml.discriminant_analysis._base import PARAMETERS, Discriminant
+from fastml.discriminant_analysis._base import Discriminant
 from fastml.discriminant_analysis._covariance import (
+    Inverse,
     ledoit_wolf,
     overall_variances,
     shrunk,
-    solve,
     solve_wide,
 )
 
@@ -51,7 +51,7 @@ class Scatter(NamedTuple):
 
 
 class LinearDiscriminantAnalysis(Discriminant[Scatter], Transformer):
-    __doc__ = f"""Normal classes that share one covariance, so that linear boundaries part them.
+    """Normal classes that share one covariance, so that linear boundaries part them.
 
     `transform` projects rows on the directions that best separate the classes.
 
@@ -62,7 +62,7 @@ class LinearDiscriminantAnalysis(Discriminant[Scatter], Transformer):
     n_components : int, optional
         The directions that `transform` keeps. By default all: one fewer than the classes, or as
         many as the columns.
-    {PARAMETERS}
+    {shared}
 
     Attributes
     ----------
@@ -180,7 +180,7 @@ class LinearDiscriminantAnalysis(Discriminant[Scatter], Transformer):
         squares = moments.squares if roots is None else moments.squares.sum(axis=0)
         overall = overall_variances(moments.weight, means, squares)
         if roots is None or ridge is None:
-            return solve(self._shrunk(moments), overall, self.tol, right)
+            return Inverse(self._shrunk(moments), overall, self.tol, self.n_jobs).times(right)
         total, kept = moments.weight.sum(), 1 - self._intensity
         ridge = kept * ridge + self._intensity * squares.mean()
         roots = roots * np.sqrt(kept / total)

@@ -13,15 +13,15 @@ from fastml._core.moments import Codes, Moments, class_moments
 from fastml._core.parameters import Choice, Real
 from fastml._core.schema import Schema
 from fastml._core.table import Table
+from fastml._core.triangles import lapack
 from fastml._core.values import Floats
 from fastml._kernels.likelihoods import add_joint_normals
-from fastml.discriminant_analysis._base import PARAMETERS, Discriminant
+from fastml.discriminant_analysis._base import Discriminant
 from fastml.discriminant_analysis._covariance import (
-    is_singular,
+    Inverse,
     ledoit_wolf,
     overall_variances,
     shrunk,
-    whitener,
 )
 
 # This many multiplications take about as long as reading a cell.
@@ -31,7 +31,7 @@ _ROUNDING_VARIANCE = 1 / 12
 
 
 class QuadraticDiscriminantAnalysis(Discriminant[Moments]):
-    __doc__ = f"""Normal classes, each with a covariance of its own.
+    """Normal classes, each with a covariance of its own.
 
     If some class's covariance is singular, the indicators of categories get a variance of 1/12 as
     noise in every class, so that no rare level outweighs the other columns.
@@ -42,7 +42,7 @@ class QuadraticDiscriminantAnalysis(Discriminant[Moments]):
         A hint: both give the same model, and both allow shrinkage.
     reg_param : float in [0, 1], default=0.0
         How far to pull each covariance towards the identity, after any shrinkage.
-    {PARAMETERS}
+    {shared}
 
     Attributes
     ----------
@@ -125,15 +125,19 @@ class QuadraticDiscriminantAnalysis(Discriminant[Moments]):
         overall = overall_variances(moments.weight, means, moments.squares.sum(axis=0))
         self._intensities = self._fixed_shrinkage, float(self.reg_param)
         n_classes, p = means.shape
-        # A level that one class lacks would otherwise outweigh all of the other columns.
-        self._blur = 0.0
-        covariances = map(self._covariance, np.flatnonzero(moments.weight).tolist())
-        if self.indicators_.shares and any(is_singular(c, overall, self.tol) for c in covariances):
-            self._blur = _ROUNDING_VARIANCE
         self._means, self._whiteners = means, np.empty((n_classes, p, p))
-        for k in range(n_classes):
-            self._whiteners[k], log_size = whitener(self._covariance(k), overall, self.tol)
-            self._offsets[k] -= log_size
+        log_sizes, singular = np.empty(n_classes), np.empty(n_classes, bool)
+        # A level that one class lacks would outweigh all of the other columns, unless blurred.
+        for blur in (0.0, _ROUNDING_VARIANCE):
+            self._blur = blur
+            with lapack():  # Once for all of the classes, which counts on small tables.
+                for k in range(n_classes):
+                    inverse = Inverse(self._covariance(k), overall, self.tol, self.n_jobs)
+                    self._whiteners[k], log_sizes[k] = inverse.whitener()
+                    singular[k] = inverse.was_singular
+            if not (self.indicators_.shares and singular[moments.weight > 0].any()):
+                break
+        self._offsets -= log_sizes
         _ = self._kernel_arrays  # now, so that predicting changes nothing
 
     def _covariance(self, k: int) -> Floats:

@@ -12,12 +12,12 @@ from fastml._core.moments import moments
 from fastml._core.parameters import CATEGORICAL_FEATURES, N_JOBS, Choice, Integer
 from fastml._core.table import Table
 from fastml._core.targets import read_targets
+from fastml._core.triangles import lapack
 from fastml._core.values import Array, Floats
 from fastml._core.weights import Weights, counts_rows
 from fastml.feature_selection._selector import Selector
 from fastml.linear_model._factor import factorize
 from fastml.linear_model._submodel import Submodel
-from fastml.linear_model._triangles import lapack
 
 CRITERIA = Choice("aic", "bic", "cp", "adj_r2")
 # A score must fall below this share of another to beat it; a smaller gain may be rounding.

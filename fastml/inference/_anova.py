@@ -12,13 +12,13 @@ from fastml._core.column import Column
 from fastml._core.estimator import clone
 from fastml._core.parameters import Integer
 from fastml._core.reshape import new_table, select_columns
+from fastml._core.triangles import lapack
 from fastml._core.values import Array, Floats, object_array
 from fastml.inference._fits import Fit, open_fit
 from fastml.inference._nesting import DIFFERENT_ROWS, require_nested
 from fastml.linear_model import LinearRegression, LogisticRegression
 from fastml.linear_model._submodel import Changes, Submodel
 from fastml.linear_model._summary import Report
-from fastml.linear_model._triangles import lapack
 
 _AFTER = {1: "the terms before it", 2: "all that do not contain it", 3: "all the others"}
 # By how much a second fit of the same rows may differ in deviance.

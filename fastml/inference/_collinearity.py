@@ -9,12 +9,12 @@ from numpy.typing import ArrayLike
 from fastml._core.design import Design
 from fastml._core.moments import moments
 from fastml._core.table import read_table
+from fastml._core.triangles import lapack
 from fastml._core.values import Array, Floats
 from fastml._core.weights import read_weights
 from fastml.linear_model._factor import Factor, factorize
 from fastml.linear_model._submodel import Submodel
 from fastml.linear_model._summary import Report
-from fastml.linear_model._triangles import lapack
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)

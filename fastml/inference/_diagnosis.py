@@ -11,6 +11,7 @@ from fastml._core.design import Design
 from fastml._core.primal.estimator import read_examples
 from fastml._core.table import Table
 from fastml._core.targets import read_targets
+from fastml._core.triangles import lapack, solve
 from fastml._core.values import Array, Floats
 from fastml._core.weights import Weights
 from fastml.inference._collinearity import inflation
@@ -21,7 +22,6 @@ from fastml.linear_model._factor import factorize
 from fastml.linear_model._inference import Basis
 from fastml.linear_model._sandwich import FULL_LEVERAGE
 from fastml.linear_model._summary import Report
-from fastml.linear_model._triangles import lapack, solve
 
 # By how much the RSS or deviance of the training rows may differ from the fit's own.
 _SAME_RSS = 1e-6

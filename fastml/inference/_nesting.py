@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from fastml._core.errors import warn
+from fastml._core.triangles import lengths
 from fastml._core.values import Floats, quote
 from fastml.inference._fits import Fit
-from fastml.linear_model._triangles import lengths
 
 DIFFERENT_ROWS = "anova needs fits of the same rows, response and weights"
 # Sums over the same rows agree to this share of their spread, in whatever order they are added.

@@ -12,11 +12,11 @@ from fastml._core.indicators import Indicators
 from fastml._core.moments import Moments
 from fastml._core.table import Table
 from fastml._core.targets import read_targets
+from fastml._core.triangles import SECONDS_A_PRODUCT, lapack
 from fastml._core.values import Array, Floats
 from fastml._core.weights import read_weights
 from fastml.linear_model._factor import Factor, factorize
 from fastml.linear_model._solvers import Problem, Solution, Wide, iterate, measure, solve_factor
-from fastml.linear_model._triangles import SECONDS_A_PRODUCT, lapack
 from fastml.metrics import r2_score
 from fastml.metrics._inputs import as_matrix
 

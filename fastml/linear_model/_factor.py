@@ -13,9 +13,7 @@ import numpy as np
 from fastml._core.design import Design
 from fastml._core.moments import moments
 from fastml._core.threads import Job
-from fastml._core.values import Array, Floats
-from fastml._kernels.householder import fold_design, fold_rows
-from fastml.linear_model._triangles import (
+from fastml._core.triangles import (
     SECONDS_A_PRODUCT,
     cholesky,
     condition,
@@ -24,6 +22,8 @@ from fastml.linear_model._triangles import (
     solve,
     stacked,
 )
+from fastml._core.values import Array, Floats
+from fastml._kernels.householder import fold_design, fold_rows
 
 _EPSILON = np.finfo(np.float64).eps
 # The rounding of a smaller column has a square that float64 cannot hold.

@@ -12,12 +12,12 @@ from fastml._core.blas import transformed
 from fastml._core.blocks import BLOCK_CELLS, map_blocks
 from fastml._core.design import Design
 from fastml._core.moments import moments
+from fastml._core.triangles import cholesky, condition, invert, lapack, lengths, solve
 from fastml._core.values import Array, Floats
 from fastml._core.weights import counts_rows
 from fastml.linear_model._factor import Factor
 from fastml.linear_model._sandwich import Sandwich
 from fastml.linear_model._summary import Summary
-from fastml.linear_model._triangles import cholesky, condition, invert, lapack, lengths, solve
 
 Weighting = Literal["counts", "fractions", "precision"]
 

@@ -10,6 +10,7 @@ from fastml._core.batches import Widening, read_batch
 from fastml._core.estimator import fitting
 from fastml._core.parameters import N_JOBS, Boolean, Real
 from fastml._core.table import Table
+from fastml._core.triangles import lapack, stacked
 from fastml._core.values import Floats, object_array
 from fastml._core.weights import read_weights
 from fastml.linear_model._base import check_factor, fit_problem, has_lone_level
@@ -17,7 +18,6 @@ from fastml.linear_model._factor import Factor, factorize
 from fastml.linear_model._inference import FittedRows
 from fastml.linear_model._solvers import Solution, solve_factor
 from fastml.linear_model._tested import TestedRegressor
-from fastml.linear_model._triangles import lapack, stacked
 
 # Nearer to 1 than this, dividing by one minus the leverage loses too many digits.
 _HIGHEST_LEVERAGE = 1 - 1e-6

@@ -12,12 +12,12 @@ import numpy as np
 from fastml._core.blocks import BLOCK_CELLS, map_blocks
 from fastml._core.memory import require_memory
 from fastml._core.moments import Moments
+from fastml._core.triangles import lapack, lengths, routines
 from fastml._core.values import Floats
 from fastml.linear_model._base import count_present, fits_in_a_square, solve_penalised
 from fastml.linear_model._factor import Factor, factorize
 from fastml.linear_model._inference import Basis
 from fastml.linear_model._solvers import Problem, Wide, measure, solve_factor
-from fastml.linear_model._triangles import lapack, lengths, routines
 
 # Beyond this ratio of the columns' lengths, only Jacobi's slower SVD is accurate for the shortest.
 _LIKE_UNITS = 1e4

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fastml._core import triangles
 from fastml._core.blas import single_threaded_blas
 from fastml._core.blocks import BLOCK_CELLS, map_blocks
 from fastml._core.design import Design
@@ -64,27 +65,11 @@ class Likelihood(NamedTuple):
         return float(self.class_weights.sum())
 
 
-def find_aliased(found: Moments, centred: bool) -> Mask:
+def find_aliased(found: Moments, centred: bool, n_jobs: int | None) -> Mask:
     """Mark each column that is a combination of earlier ones, the intercept among them."""
-    from scipy.linalg import solve_triangular
-    from scipy.linalg.lapack import dpotrf
-
-    products = found.products
-    if not centred:
-        products = products + found.weight * np.outer(found.mean, found.mean)
-    lengths = np.sqrt(np.where(products.diagonal() > 0, products.diagonal(), 1))
-    rest, columns = products / lengths / lengths[:, None], np.arange(len(products))
-    aliased = np.ones(len(products), bool)
-    with single_threaded_blas():
-        while (alive := rest.diagonal() > _ALIASED).any():
-            rest, columns = rest[np.ix_(alive, alive)], columns[alive]
-            factor, failed = dpotrf(rest, lower=True)
-            pivots = factor.diagonal()[: failed - 1 if failed else None]
-            n = int(np.append(pivots**2 > _ALIASED, False).argmin())
-            aliased[columns[:n]] = False
-            explained = solve_triangular(factor[:n, :n], rest[:n, n + 1 :], lower=True)
-            rest, columns = rest[n + 1 :, n + 1 :] - explained.T @ explained, columns[n + 1 :]
-    return aliased
+    products = found.products + (not centred) * found.weight * np.outer(found.mean, found.mean)
+    with triangles.lapack():
+        return np.asarray(triangles.cholesky(products, n_jobs, _ALIASED)[0].diagonal() == 0)
 
 
 def maximise_likelihood(
@@ -100,7 +85,9 @@ def maximise_likelihood(
     """Fit, and measure the information at the fit. `fixed` marks the terms that are left out."""
     plain = Objective(passes, np.zeros(len(fixed)), None, fixed, baseline=True)
     columns, totals = passes.columns, passes.class_weights
-    has_constant = bool(not fixed[-1] or find_aliased(found, True).sum() > fixed[:-1].sum())
+    has_constant = bool(
+        not fixed[-1] or find_aliased(found, True, columns.design.n_jobs).sum() > fixed[:-1].sum()
+    )
     shares = totals / totals.sum() if has_constant else np.full(len(totals), 1 / len(totals))
     null_loss = -float(totals @ np.log(shares))
     unbounded = np.zeros((len(fixed), len(totals), len(totals)), bool)

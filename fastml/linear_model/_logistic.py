@@ -163,7 +163,7 @@ class LogisticRegression(PrimalClassifier, SoftmaxClassifier):
         fixed, start = (slopes == 0) & (not self.fit_intercept), self._earlier_fit(columns.centre)
         self.likelihood_: Likelihood | None = None
         if has_tests:
-            fixed[:-1] = find_aliased(found, self.fit_intercept)
+            fixed[:-1] = find_aliased(found, self.fit_intercept, self.n_jobs)
             counted = counted and self.class_weight is None
             solution, self.likelihood_ = maximise_likelihood(
                 passes, found, fixed, counted, self.firth, self.tol, self._budget, start

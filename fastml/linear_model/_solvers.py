@@ -13,9 +13,9 @@ from fastml._core.design import Design
 from fastml._core.memory import require_memory
 from fastml._core.moments import Moments, moments
 from fastml._core.threads import Job
+from fastml._core.triangles import SECONDS_A_PRODUCT, cholesky, condition, lapack, solve
 from fastml._core.values import Array, Floats
 from fastml.linear_model._factor import WELL_CONDITIONED, Factor
-from fastml.linear_model._triangles import SECONDS_A_PRODUCT, cholesky, condition, lapack, solve
 
 _EPSILON = np.finfo(np.float64).eps
 # Wider strips of columns multiply nearer to BLAS's peak; narrower ones stay in the cache.

@@ -15,8 +15,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastml._core.triangles import invert, lengths, routines
 from fastml._core.values import Array, Floats
-from fastml.linear_model._triangles import invert, lengths, routines
 
 # A column with more than this share of its length left is not aliased, whatever the rounding.
 _CLEARLY_NEW = 1e-3

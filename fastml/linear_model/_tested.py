@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from fastml._core.blas import gram, transformed
 from fastml._core.parameters import Choice, Integer
+from fastml._core.triangles import lapack
 from fastml._core.values import Array, Floats, quote
 from fastml._core.weights import read_weights
 from fastml.linear_model._base import LinearRegressor
@@ -15,7 +16,6 @@ from fastml.linear_model._factor import Factor
 from fastml.linear_model._inference import Basis, FittedRows, LeastSquaresSummary, measures_of_fit
 from fastml.linear_model._sandwich import UNDEFINED, Sandwich, check_cov_type
 from fastml.linear_model._summary import FRACTIONAL_WEIGHTS, INTERCEPT, critical_value
-from fastml.linear_model._triangles import lapack
 
 _NO_TESTS = {
     "wide": (

@@ -14,17 +14,17 @@ from fastml._core.values import Floats
 _LEAST_ALPHA, _LEAST_FORCED_ALPHA = 1e-10, 1e-300
 
 SMOOTHING = """alpha : float, default=1.0
-        The count added to every value in every class, so that none is impossible.
-    force_alpha : bool, default=True
-        If False, `alpha` is at least 1e-10.
-    fit_prior : bool, default=True
-        Whether a class's prior is its share of the weight. If False, all are equal.
-    class_prior : array-like of shape (n_classes,), optional
-        The probability of each class, instead."""
+    The count added to every value in every class, so that none is impossible.
+force_alpha : bool, default=True
+    If False, `alpha` is at least 1e-10.
+fit_prior : bool, default=True
+    Whether a class's prior is its share of the weight. If False, all are equal.
+class_prior : array-like of shape (n_classes,), optional
+    The probability of each class, instead."""
 INPUT = """categorical_features : list of names, positions or booleans, optional
-        Columns to treat as categories, besides text, categorical and boolean ones.
-    n_jobs : int, optional
-        The most threads to use. By default, every core."""
+    Columns to treat as categories, besides text, categorical and boolean ones.
+n_jobs : int, optional
+    The most threads to use. By default, every core."""
 
 
 class Naive(Generative[Statistics]):

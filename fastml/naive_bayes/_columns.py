@@ -25,18 +25,22 @@ from fastml.naive_bayes._normals import Normals, add_normal_scores, measure_norm
 # A larger code is surely a measurement or an identifier, and every code below it takes memory.
 MAX_CODE = 2**24
 
-_NORMALS = """priors : array-like of shape (n_classes,), optional
-        The probability of each class. By default, its share of the weight.
-    var_smoothing : float, default=1e-9
-        The share of each column's overall variance that is added to its variance in every class."""
-_ATTRIBUTES = """class_count_, class_prior_ : ndarray of shape (n_classes,)
-        Each class's weight and probability.
-    theta_, var_ : ndarray of shape (n_classes, n_numeric_columns)
-        Each numeric column's mean and smoothed variance in each class.
-    epsilon_ : ndarray of shape (n_numeric_columns,)
-        What smoothing added to each column's variances.
-    category_count_, feature_log_prob_ : list of ndarray of shape (n_classes, n_levels)
-        For each categorical column, the weight and the log-probability of each level."""
+_SHARED = f"""priors : array-like of shape (n_classes,), optional
+    The probability of each class. By default, its share of the weight.
+var_smoothing : float, default=1e-9
+    The share of each column's overall variance that is added to its variance in every class.
+{INPUT}
+
+Attributes
+----------
+class_count_, class_prior_ : ndarray of shape (n_classes,)
+    Each class's weight and probability.
+theta_, var_ : ndarray of shape (n_classes, n_numeric_columns)
+    Each numeric column's mean and smoothed variance in each class.
+epsilon_ : ndarray of shape (n_numeric_columns,)
+    What smoothing added to each column's variances.
+category_count_, feature_log_prob_ : list of ndarray of shape (n_classes, n_levels)
+    For each categorical column, the weight and the log-probability of each level."""
 
 
 class ColumnStatistics(NamedTuple):
@@ -146,7 +150,7 @@ class _Columnwise(Naive[ColumnStatistics]):
 
 
 class NaiveBayes(_Columnwise):
-    __doc__ = f"""Naive Bayes for mixed tables: numbers are normal, and categories are counted.
+    """Naive Bayes for mixed tables: numbers are normal, and categories are counted.
 
     A gap or an unseen category is skipped, so the row's other columns decide.
 
@@ -154,12 +158,7 @@ class NaiveBayes(_Columnwise):
     ----------
     alpha : float, default=1.0
         The count added to every level in every class, so that none is impossible.
-    {_NORMALS}
-    {INPUT}
-
-    Attributes
-    ----------
-    {_ATTRIBUTES}
+    {shared}
 
     Examples
     --------
@@ -169,6 +168,7 @@ class NaiveBayes(_Columnwise):
     """
 
     _rules = {**Naive._rules, "alpha": Real(0), "priors": PRIORS, "var_smoothing": Real(0)}
+    _shared_parameters = _SHARED
     _traits = Traits(missing=True, sparse=True)
 
     alpha: float
@@ -203,19 +203,14 @@ class NaiveBayes(_Columnwise):
 
 
 class GaussianNB(NaiveBayes):
-    __doc__ = f"""Naive Bayes in which each numeric column is normal within each class.
+    """Naive Bayes in which each numeric column is normal within each class.
 
     This is `NaiveBayes` under scikit-learn's name and parameters: it too skips gaps, and counts the
     levels of any categorical column, with 1 added.
 
     Parameters
     ----------
-    {_NORMALS}
-    {INPUT}
-
-    Attributes
-    ----------
-    {_ATTRIBUTES}
+    {shared}
 
     Examples
     --------
@@ -243,17 +238,16 @@ def _are_counts(value: Any) -> bool:
 
 
 class CategoricalNB(_Columnwise, Smoothed[ColumnStatistics]):
-    __doc__ = f"""Naive Bayes in which every column is categorical.
+    """Naive Bayes in which every column is categorical.
 
     A numeric column holds codes: whole numbers from 0, each a level up to the largest seen. A gap
     or an unseen category is skipped, so the row's other columns decide.
 
     Parameters
     ----------
-    {SMOOTHING}
     min_categories : int or list of int, optional
         The fewest levels that each column of codes has.
-    {INPUT}
+    {shared}
 
     Attributes
     ----------
@@ -277,6 +271,7 @@ class CategoricalNB(_Columnwise, Smoothed[ColumnStatistics]):
         | Satisfies(_are_counts, "a list of them")
         | Choice(None),
     }
+    _shared_parameters = f"{SMOOTHING}\n{INPUT}"
     _traits = Traits(missing=True)
 
     min_categories: Any

@@ -25,12 +25,17 @@ from fastml.naive_bayes._base import INPUT, SMOOTHING, Smoothed, class_totals
 _ROUNDING = 1e-9
 
 _SMOOTHING = SMOOTHING.replace("alpha : float,", "alpha : float or array-like of shape (n_terms,),")
-_ATTRIBUTES = """class_count_, class_log_prior_ : ndarray of shape (n_classes,)
-        Each class's weight and log-probability.
-    feature_count_, feature_log_prob_ : ndarray of shape (n_classes, n_terms)
-        Each term's weighted sum in each class, and its smoothed log-probability.
-    indicators_ : Indicators
-        Its `names` are those of the terms: the columns, with categories as indicators."""
+_SHARED = f"""{_SMOOTHING}
+{INPUT}
+
+Attributes
+----------
+class_count_, class_log_prior_ : ndarray of shape (n_classes,)
+    Each class's weight and log-probability.
+feature_count_, feature_log_prob_ : ndarray of shape (n_classes, n_terms)
+    Each term's weighted sum in each class, and its smoothed log-probability.
+indicators_ : Indicators
+    Its `names` are those of the terms: the columns, with categories as indicators."""
 
 
 class TermCounts(NamedTuple):
@@ -45,6 +50,7 @@ class _Counting(Smoothed[TermCounts]):
     """A subclass has `_weigh_terms`, which sets `feature_log_prob_` and the linear scores."""
 
     _rules = {**Smoothed._rules, "alpha": Real(0) | Satisfies(are_amounts, "a list of them")}
+    _shared_parameters = _SHARED
     _traits = Traits(sparse=True)
 
     indicators_: Indicators
@@ -129,16 +135,11 @@ class _Counting(Smoothed[TermCounts]):
 
 
 class MultinomialNB(_Counting):
-    __doc__ = f"""Naive Bayes in which a row counts draws from its class's shares of the columns.
+    """Naive Bayes in which a row counts draws from its class's shares of the columns.
 
     Parameters
     ----------
-    {_SMOOTHING}
-    {INPUT}
-
-    Attributes
-    ----------
-    {_ATTRIBUTES}
+    {shared}
 
     Examples
     --------
@@ -163,20 +164,15 @@ class MultinomialNB(_Counting):
 
 
 class ComplementNB(_Counting):
-    __doc__ = f"""Multinomial naive Bayes that scores a class by how badly all the others fit.
+    """Multinomial naive Bayes that scores a class by how badly all the others fit.
 
     It suits classes of unequal size (Rennie, Shih, Teevan and Karger, 2003). Priors have no say.
 
     Parameters
     ----------
-    {_SMOOTHING}
     norm : bool, default=False
         Whether to scale each class's coefficients to sum to 1.
-    {INPUT}
-
-    Attributes
-    ----------
-    {_ATTRIBUTES}
+    {shared}
     feature_all_ : ndarray of shape (n_terms,)
         Each term's weighted sum over all classes.
     """
@@ -209,18 +205,13 @@ class ComplementNB(_Counting):
 
 
 class BernoulliNB(_Counting):
-    __doc__ = f"""Naive Bayes in which each column is present or absent, and absence counts too.
+    """Naive Bayes in which each column is present or absent, and absence counts too.
 
     Parameters
     ----------
-    {_SMOOTHING}
     binarize : float or None, default=0.0
         A number above this is present. None says that the columns already lie between 0 and 1.
-    {INPUT}
-
-    Attributes
-    ----------
-    {_ATTRIBUTES}
+    {shared}
     """
 
     _rules = {**_Counting._rules, "binarize": Real(0) | Choice(None)}
