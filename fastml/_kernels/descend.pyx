@@ -1,7 +1,7 @@
 """Send rows down trees to their leaves, in O(rows * trees * depth).
 
 Rows go down in batches (`abreast`): one tree and many rows or, where rows are few, many trees.
-Where a tree has multiway or oblique splits, or divides a row at a gap, they go singly (`routes`).
+Where a tree has multiway or oblique splits, or divides a row at a gap, they take its `routes`.
 
 A C-ordered float matrix is read in place, and any other table is copied a block at a time. In the
 copy, a SUBSET column holds the bit of its level, and a REORDERED one its rank in the current tree.
@@ -18,7 +18,9 @@ from fastml._kernels.cells cimport (
     Cells, Column, borrow_table, column_of, index_at, read_values, value_at,
 )
 from fastml._kernels.nodes cimport MULTIWAY, REORDERED, SUBSET, Node, Payload
-from fastml._kernels.routes cimport Part, Routes, borrow_routes, find_leaf, spread_row
+from fastml._kernels.routes cimport (
+    Part, Routes, Spread, add_row, borrow_routes, find_leaf, spread_rows,
+)
 from fastml._kernels.simd cimport RELAXED, atomic_load, prefetch
 
 import numpy as np
@@ -26,6 +28,7 @@ import numpy as np
 cdef enum:
     BLOCK_BYTES = 4 << 20  # of rows that visit each tree together, while it is in cache
     LINE_NODES = 4  # in a cache line
+    ROUTED_ROWS = 64  # that go down together: enough to fill a level, with their parts in cache
     MOST_PARTS = 2048  # a row is divided about this finely, which bounds its cost
     MOST_LISTED = 1 << 22  # parts of all the rows together, roughly
 
@@ -110,14 +113,14 @@ cdef class Walker:
         `voters` has for each of those rows a bit for each of at most 64 trees; without its bit a
         tree is passed over. Returns false, having done only part, if a value is infinite.
         """
-        cdef Block block = Block(0, 0, 0, NULL, &sums[0, 0], NULL, NULL, NULL, 0, NULL)
+        cdef Block block = Block(0, 0, 0, NULL, &sums[0, 0], NULL, NULL, NULL, MOST_PARTS, NULL)
         if voters is not None:
             block.voters = &voters[0]
         return self.descend(data, start, start + sums.shape[0], block, &stop[0])
 
     def find_leaves(self, data, int64_t start, int64_t[:, ::1] leaves, const int32_t[::1] stop):
         """Like `add_values`, but write the leaf that each row reaches in each tree."""
-        cdef Block block = Block(0, 0, 0, NULL, NULL, &leaves[0, 0], NULL, NULL, 0, NULL)
+        cdef Block block = Block(0, 0, 0, NULL, NULL, &leaves[0, 0], NULL, NULL, 1, NULL)
         return self.descend(data, start, start + leaves.shape[0], block, &stop[0])
 
     def find_parts(self, data, const double[::1] weights, const int32_t[::1] stop):
@@ -265,41 +268,59 @@ cdef inline void _rank_levels(
             )
 
 
+cdef int _route_rows(
+    Walker walker, const double* rows, const Block* block, int64_t tree, int64_t first,
+    int64_t count, Spread* spread,
+) except -1 nogil:
+    """Route a few rows, which are the block's from `first` on."""
+    cdef const Routes* routes = &walker.routes[tree]
+    cdef int64_t i, k, n_columns = walker.n_columns, width = max(walker.n_classes, 1)
+    cdef const double* values
+    cdef Part part
+    for i in range(count):
+        values = rows + i * n_columns
+        if block.leaves:
+            block.leaves[(first + i) * walker.trees.size() + tree] = find_leaf(routes, values)
+        elif block.parts:
+            if block.weights[block.start + first + i]:
+                add_row(routes, values, i, spread)
+        elif not block.voters or block.voters[first + i] >> tree & 1:
+            add_row(routes, values, i, spread)
+    spread_rows(routes, rows, n_columns, block.most_parts, spread)
+    for i in range(spread.n_ended):
+        part = spread.ended[i]
+        if block.parts:
+            block.parts.push_back(Part(part.share, part.node, block.start + first + part.row))
+            continue
+        for k in range(width):
+            block.sums[(first + part.row) * width + k] += (
+                part.share * routes.values[part.node * width + k]
+            )
+    return 0
+
+
 cdef int _route_block(
     Walker walker, real* rows, const Block* block, const int32_t* stop
 ) except -1 nogil:
-    cdef int64_t tree, row, k, n_trees = walker.trees.size(), width = max(walker.n_classes, 1)
-    cdef vector[double] widened = vector[double](walker.n_columns if real is float else 0)
-    cdef double* values = widened.data()
-    cdef const Routes* routes
-    cdef vector[Part] waiting, ended
-    cdef Part part
-    for tree in range(n_trees):
-        routes = &walker.routes[tree]
+    cdef int64_t tree, first, count, k, n_columns = walker.n_columns
+    cdef vector[double] widened
+    cdef const double* values
+    cdef Spread spread
+    spread.n_moved = 0
+    for tree in range(<int64_t>walker.trees.size()):
         _rank_levels(walker, rows, block, tree, 0, block.n_rows)
-        for row in range(block.n_rows):
+        first = 0
+        while first < block.n_rows and not atomic_load(stop, RELAXED):
+            count = min(block.n_rows - first, ROUTED_ROWS)
             if real is double:
-                values = rows + row * walker.n_columns
+                values = rows + first * n_columns
             else:
-                for k in range(walker.n_columns):
-                    values[k] = rows[row * walker.n_columns + k]
-            if atomic_load(stop, RELAXED):
-                return 0
-            if block.leaves:
-                block.leaves[row * n_trees + tree] = find_leaf(routes, values)
-            elif block.parts:
-                if block.weights[block.start + row]:
-                    spread_row(
-                        routes, values, block.start + row, block.most_parts, &waiting, block.parts
-                    )
-            elif not block.voters or block.voters[row] >> tree & 1:
-                spread_row(routes, values, 0, MOST_PARTS, &waiting, &ended)
-                for part in ended:
-                    for k in range(width):
-                        block.sums[row * width + k] += (
-                            part.share * routes.values[part.node * width + k]
-                        )
-                ended.clear()
+                widened.resize(count * n_columns)
+                for k in range(count * n_columns):
+                    widened[k] = rows[first * n_columns + k]
+                values = widened.data()
+            _route_rows(walker, values, block, tree, first, count, &spread)
+            first += count
     return 0
 
 

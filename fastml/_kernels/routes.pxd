@@ -1,8 +1,9 @@
-"""Walk one row down a tree with splits of any kind, in O(nodes visited).
+"""Walk rows down a tree with splits of any kind, in O(nodes visited).
 
 In a fractional tree, a row with a gap takes every branch, with that branch's share of the weight.
 A part of a row that is too slight to divide again stops, and takes the value of the split itself.
 That is the mean of the leaves below, so the cost of a row is bounded whatever the size of the tree.
+The parts of a few rows all move a level at a time, so that none waits for another.
 """
 
 from libc.math cimport isnan
@@ -29,6 +30,10 @@ cdef struct Routes:
 cdef struct Part:  # of a row, at a node
     double share
     int32_t node, row
+
+cdef cppclass Spread:  # the vectors only grow, and have room beyond their counts
+    vector[Part] moved, open, ended
+    int64_t n_moved, n_open, n_ended
 
 
 cdef inline Routes borrow_routes(const Node* nodes, routes) except *:
@@ -57,66 +62,132 @@ cdef inline int64_t _child_of_level(const Routes* routes, int64_t node, double c
     return routes.children[found if routes.levels[found] == code else first]
 
 
-cdef inline int64_t _follow(
-    const Routes* routes, int64_t index, const double* row, bint divides
+cdef inline double _tested_value(
+    const Routes* routes, const Node* node, const double* row
 ) noexcept nogil:
-    """Return the child that a row takes, or -1 if it `divides` among all of them."""
-    cdef const Node* node = routes.nodes + index
-    cdef uint32_t kind = node.test & KIND_MASK
     cdef int64_t column = node.test >> COLUMN_SHIFT
+    if node.test & KIND_MASK != OBLIQUE:
+        return row[column]
+    column *= routes.n_terms
+    return project(row, routes.term_columns + column, routes.terms + column, routes.n_terms)
+
+
+cdef inline bint _goes_left(const Node* node, Payload cell) noexcept nogil:
+    """The side of a value that is not missing."""
+    if node.test & KIND_MASK == SUBSET:
+        return cell.levels & node.payload.levels != 0
+    return cell.number <= node.payload.number
+
+
+cdef inline int64_t _child(const Routes* routes, int64_t index, Payload cell) noexcept nogil:
+    """The child that a row takes if it stays whole."""
+    cdef const Node* node = routes.nodes + index
     cdef bint goes_left
-    cdef Payload cell
-    if kind == OBLIQUE:
-        column *= routes.n_terms
-        cell.number = project(
-            row, routes.term_columns + column, routes.terms + column, routes.n_terms
-        )
-    else:
-        cell.number = row[column]
+    if node.test & KIND_MASK != MULTIWAY:
+        goes_left = node.test & GAPS_LEFT if isnan(cell.number) else _goes_left(node, cell)
+        return index + (1 if goes_left else node.right)
     if isnan(cell.number):
-        if divides:
-            return -1
-        if kind == MULTIWAY:
-            return routes.children[routes.starts[index] + node.payload.pair.first]
-        goes_left = node.test & GAPS_LEFT
-    elif kind == MULTIWAY:
-        return _child_of_level(routes, index, cell.number)
-    elif kind == SUBSET:
-        goes_left = cell.levels & node.payload.levels != 0
-    else:
-        goes_left = cell.number <= node.payload.number
-    return index + (1 if goes_left else node.right)
+        return routes.children[routes.starts[index] + node.payload.pair.first]
+    return _child_of_level(routes, index, cell.number)
 
 
 cdef inline int64_t find_leaf(const Routes* routes, const double* row) noexcept nogil:
     """The leaf that a row reaches if it stays whole."""
     cdef int64_t node = 0
+    cdef Payload cell
     while routes.nodes[node].right:
-        node = _follow(routes, node, row, False)
+        cell.number = _tested_value(routes, routes.nodes + node, row)
+        node = _child(routes, node, cell)
     return node
 
 
-cdef inline int spread_row(
-    const Routes* routes, const double* values, int32_t row, int64_t most_parts,
-    vector[Part]* waiting, vector[Part]* ended,
+cdef inline Part* _make_room(vector[Part]* parts, size_t size) except NULL nogil:
+    if size >= parts.size():
+        parts.resize(2 * size + 1)
+    return parts.data()
+
+
+cdef inline int _step_parts(
+    const Routes* routes, const double* rows, int64_t n_columns, int64_t most_parts, Spread* spread
 ) except -1 nogil:
-    """List where a row's parts end. One of under 1 / `most_parts` is not divided again."""
-    cdef double share = 1
-    cdef int64_t i, child, node = 0
-    while True:
-        child = 0
-        while routes.nodes[node].right:
-            child = _follow(routes, node, values, routes.is_fractional)
-            if child < 0:
-                break
-            node = child
-        if child < 0 and share * most_parts >= 1:
-            for i in range(routes.starts[node], routes.starts[node + 1]):
-                if routes.shares[i] > 0:
-                    waiting.push_back(Part(share * routes.shares[i], routes.children[i], row))
-        else:
-            ended.push_back(Part(share, node, row))
-        if waiting.empty():
-            return 0
-        share, node = waiting.back().share, waiting.back().node
-        waiting.pop_back()
+    """Move each open part to its children. At a two-way split there is no branch to guess."""
+    cdef int64_t i, child, count = 0, n_open = spread.n_open, n_ended = spread.n_ended
+    cdef const Part* parts = spread.open.data()
+    cdef Part* moved = _make_room(&spread.moved, 2 * n_open)
+    cdef Part* ended = _make_room(&spread.ended, n_ended + n_open)
+    cdef double slightest = 1.0 / most_parts
+    cdef double shares[2]
+    cdef bint is_gap, divides, stops, goes_left
+    cdef const Node* node
+    cdef Payload cell
+    cdef Part part
+    for i in range(n_open):
+        part, node = parts[i], routes.nodes + parts[i].node
+        cell.number = _tested_value(routes, node, rows + part.row * n_columns)
+        is_gap = isnan(cell.number)
+        stops = is_gap & (part.share < slightest)
+        divides = is_gap & (not stops)
+        ended[n_ended] = part
+        n_ended += stops
+        child = routes.starts[part.node]
+        if node.test & KIND_MASK != MULTIWAY:
+            goes_left = _goes_left(node, cell)
+            shares[0], shares[1] = 1, routes.shares[child]
+            moved[count] = Part(part.share * shares[divides], part.node + 1, part.row)
+            count += divides | goes_left & (not is_gap)
+            shares[1] = routes.shares[child + 1]
+            moved[count] = Part(part.share * shares[divides], part.node + node.right, part.row)
+            count += divides | (not (goes_left | is_gap))
+        elif not is_gap:
+            moved[count] = Part(
+                part.share, _child_of_level(routes, part.node, cell.number), part.row
+            )
+            count += 1
+        elif divides:
+            moved = _make_room(
+                &spread.moved, count + routes.starts[part.node + 1] - child + 2 * (n_open - i)
+            )
+            for child in range(child, routes.starts[part.node + 1]):
+                moved[count] = Part(
+                    part.share * routes.shares[child], routes.children[child], part.row
+                )
+                count += routes.shares[child] > 0
+    spread.n_moved, spread.n_ended = count, n_ended
+    return 0
+
+
+cdef inline int _end_at_leaves(const Routes* routes, Spread* spread) except -1 nogil:
+    cdef int64_t i, n_open = 0, n_ended = spread.n_ended, n_moved = spread.n_moved
+    cdef const Part* moved = spread.moved.data()
+    cdef Part* parts = _make_room(&spread.open, n_moved)
+    cdef Part* ended = _make_room(&spread.ended, n_ended + n_moved)
+    cdef bint is_leaf
+    for i in range(n_moved):
+        is_leaf = routes.nodes[moved[i].node].right == 0
+        parts[n_open] = moved[i]
+        ended[n_ended] = moved[i]
+        n_open += not is_leaf
+        n_ended += is_leaf
+    spread.n_open, spread.n_ended, spread.n_moved = n_open, n_ended, 0
+    return 0
+
+
+cdef inline int add_row(
+    const Routes* routes, const double* values, int32_t row, Spread* spread
+) except -1 nogil:
+    """Ready a row for `spread_rows`. Where it cannot be divided, it goes straight to its leaf."""
+    cdef int64_t node = 0 if routes.is_fractional else find_leaf(routes, values)
+    _make_room(&spread.moved, spread.n_moved)[spread.n_moved] = Part(1, node, row)
+    spread.n_moved += 1
+    return 0
+
+
+cdef inline int spread_rows(
+    const Routes* routes, const double* rows, int64_t n_columns, int64_t most_parts, Spread* spread
+) except -1 nogil:
+    """List where the rows' parts end. One of under 1 / `most_parts` is not divided again."""
+    spread.n_ended = 0
+    while spread.n_moved:
+        _end_at_leaves(routes, spread)
+        _step_parts(routes, rows, n_columns, most_parts, spread)
+    return 0
