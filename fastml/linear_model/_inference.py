@@ -12,6 +12,7 @@ from fastml._core.blas import transformed
 from fastml._core.blocks import BLOCK_CELLS, map_blocks
 from fastml._core.design import Design
 from fastml._core.moments import moments
+from fastml._core.threads import Job
 from fastml._core.triangles import cholesky, condition, invert, lapack, lengths, solve
 from fastml._core.values import Array, Floats
 from fastml._core.weights import counts_rows
@@ -21,8 +22,8 @@ from fastml.linear_model._summary import Summary
 
 Weighting = Literal["counts", "fractions", "precision"]
 
-# Sparse rows are multiplied by this many columns at a time.
-_COLUMNS_A_PASS = 16
+# Sparse rows are multiplied by this many columns at a time, into this many running sums.
+_COLUMNS_A_PASS, _LANES, _SECONDS_AN_ENTRY = 16, 8, 1e-9
 # Below this condition number, robust errors keep eight digits though they square it.
 _MILD = 1e4
 
@@ -151,11 +152,18 @@ class Basis:
         """Return x'(X'WX)^-1 x for each row."""
         if design.is_sparse:
             matrix, at_origin, origin = self._from_origin()
-            total = np.zeros(design.n_rows)
-            for start in range(0, self.n_terms, _COLUMNS_A_PASS):
-                part = slice(start, start + _COLUMNS_A_PASS)
-                total += _row_squares(design.product(matrix[:, part], at_origin[part], origin))
-            return total
+
+            def add_up(lane: int) -> Floats:
+                total = np.zeros(design.n_rows)
+                for start in range(lane * _COLUMNS_A_PASS, self.n_terms, _LANES * _COLUMNS_A_PASS):
+                    job.raise_if_stopped()
+                    part = slice(start, start + _COLUMNS_A_PASS)
+                    total += _row_squares(design.product(matrix[:, part], at_origin[part], origin))
+                return total
+
+            cost = design.table.n_cells * self.n_terms * _SECONDS_AN_ENTRY
+            with Job(design.n_jobs, cost=cost, label="Leverage") as job:
+                return np.asarray(sum(job.map(add_up, range(_LANES))))
         coordinates, n_cells = self.locate(design), design.n_rows * self.p
         with lapack(), np.errstate(invalid="ignore"):
             parts = map_blocks(
