@@ -37,7 +37,8 @@ LABELS = np.where(FRAME["size"] > 0.5, "big", "small")
     "value",
     [
         *(None, True, 2**80, -0.0, 5e-324, np.inf, -np.inf, np.nan, "是\x00\udc80", b"\xff\x00"),
-        *((1, ("a", [2.5])), {1: "a", ("b", None): {}}, {3, "c"}, frozenset({1})),
+        *((1, ("a", [2.5])), {1: "a", ("b", None): {}}, frozenset({1})),
+        pytest.param({3, "c"}, id="set"),  # Its order differs from process to process.
         *(range(1, 9, 2), slice(None, "b"), Decimal("1.10"), datetime.timedelta(-1, 2, 3)),
         datetime.date(2020, 2, 29),
         datetime.datetime(2020, 2, 29, 1, 2, 3, 4, datetime.UTC),
