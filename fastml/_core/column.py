@@ -40,7 +40,8 @@ class Column:
 
     Levels are Python strings, numbers or booleans. A column of kind "empty" had no values.
     `doubt` says why text seems not to be meant as categories. Transformers pass it on, and the
-    step that would learn from the column raises it.
+    step that would learn from the column raises it. Only `is_text`, which the caller has not
+    declared to be categories, can be doubted.
     """
 
     name: str
@@ -48,6 +49,7 @@ class Column:
     levels: Array = field(default_factory=lambda: _NO_LEVELS)
     ordered: bool = False
     doubt: str = ""
+    is_text: bool = False
 
     @property
     def is_categorical(self) -> bool:
@@ -136,8 +138,8 @@ def learn_column(name: str, values: Values, declared: bool) -> tuple[Column, Arr
     if kind == "category" and not (declared or coded.declared):
         present = ~np.isnan(known)
         level_counts = np.bincount(known[present].astype(np.intp), counts[present])
-        if doubt := doubt_about(column.levels, level_counts.astype(np.intp), what):
-            column = replace(column, doubt=doubt)
+        doubt = doubt_about(column.levels, level_counts.astype(np.intp), what)
+        column = Column(name, kind, column.levels, column.ordered, doubt, is_text=True)
     return column, _recode(known, coded.codes)
 
 

@@ -1,4 +1,4 @@
-"""Refuse text that was not meant as categories: numbers, dates and identifiers."""
+"""Refuse text that was not meant as categories: numbers, dates, identifiers and stray spaces."""
 
 import re
 from typing import Any
@@ -62,7 +62,7 @@ def doubt_about(levels: Array, counts: Array, what: str) -> str:
             f"{quote(levels, 3)}), so a model could only memorise it. Drop it, or derive features "
             f"from it. {_OR_DECLARE}"
         )
-    return ""
+    return _stray_spaces(levels.tolist(), what)
 
 
 def require_split(labels: list[str] | None) -> None:
@@ -86,6 +86,18 @@ def _describe(levels: Array, fitting: Array, form: str, what: str) -> str:
         f"{what} is text, but holds mostly {form}, such as {examples}.{others} "
         f"{_REMEDIES[form]}. {_OR_DECLARE}"
     )
+
+
+def _stray_spaces(levels: list[Any], what: str) -> str:
+    first_spelling: dict[str, str] = {}
+    for level in levels:
+        if type(level) is str and first_spelling.setdefault(level.strip(), level) != level:
+            return (
+                f"{what} has values that differ only in the spaces around them, such as "
+                f"{quote([first_spelling[level.strip()], level])}. Remove the spaces (str.strip in "
+                f"pandas, str.strip_chars in polars). {_OR_DECLARE}"
+            )
+    return ""
 
 
 def _is_plain_number(value: Any) -> bool:

@@ -60,7 +60,7 @@ class Tally(NamedTuple):
                 f"{quote(levels[:3])}, which is the limit for categories. Drop it, or derive "
                 "features from it."
             )
-        column = replace(ours, levels=levels, doubt=ours.doubt or theirs.doubt)
+        column = replace(ours, levels=levels, is_text=ours.is_text or theirs.is_text)
         return Tally(column, self.with_levels(levels).totals + other.with_levels(levels).totals)
 
     def settled(self, by_weight: bool) -> "Tally":
@@ -71,7 +71,7 @@ class Tally(NamedTuple):
             object_array(levels if column.ordered else in_order(levels))
         )
         counts, what = totals[0, :-1].astype(np.intp), f"Column {column.name!r}"
-        doubt = column.doubt and levels and doubt_about(column.levels, counts, what)
+        doubt = column.is_text and levels and doubt_about(column.levels, counts, what)
         return Tally(replace(column, doubt=doubt or ""), totals)
 
 

@@ -125,3 +125,17 @@ def test_many_rare_numbers_outvote_one_common_word():
     assert read(["free"] * 10 + numbers).schema.n_levels == 11
     with pytest.raises(ValueError, match="mostly numbers"):
         read(["free"] * 9 + numbers)
+
+
+@pytest.mark.parametrize("stray", ["red ", " red", "red\u00a0", "red\r"])
+def test_a_stray_space_does_not_make_a_new_category(stray):
+    frame = pd.DataFrame({"colour": ["red", "blue", stray, "red"]})
+    with pytest.raises(ValueError, match=r"'colour' has values that differ only in .*str\.strip"):
+        read_table(frame)
+    for table in read_table(frame, ["colour"]), read_table(frame.astype("category")):
+        assert set(table.schema.special[0].levels) == {"red", "blue", stray}
+
+
+def test_spaces_around_every_value_do_no_harm():
+    table = read_table(pd.read_csv(StringIO("size, colour\n1, red\n2, blue\n3, red\n")))
+    assert table.schema.special[1].levels.tolist() == [" blue", " red"]

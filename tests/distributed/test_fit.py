@@ -189,6 +189,9 @@ def test_text_is_judged_as_a_whole():
     with pytest.raises(ValueError, match="'a' is text, but holds mostly numbers"):
         distributed.fit(NaiveBayes(), prices, scattered(LABELS))
     distributed.fit(NaiveBayes(categorical_features=["a"]), prices, scattered(LABELS))
+    colours = pd.DataFrame({"colour": np.where(np.arange(len(X)) < 300, "red", "red ")})
+    with pytest.raises(ValueError, match="'colour' has values that differ only in the spaces"):
+        distributed.fit(Ridge(), *(scattered(v, edges=[0, 300, 600]) for v in (colours, NUMBERS)))
 
 
 def test_too_many_levels_are_refused_before_they_are_gathered(monkeypatch):
