@@ -24,6 +24,7 @@ COLUMNS = [f"x{index}" for index in range(20)]
 PARTITION_ROWS = 100_000
 PARTITION_BYTES = PARTITION_ROWS * 8 * (len(COLUMNS) + 1)
 N_WORKERS, TIMES_THE_MEMORY = 2, 4
+REPEATS = 3
 
 
 def partition(seed: int, n_rows: int = PARTITION_ROWS) -> pd.DataFrame:
@@ -83,10 +84,12 @@ def print_speed_up(n_rows: int, n_trees: int) -> None:
         with local_cluster(n_workers):
             table = dd.from_map(partial(partition, n_rows=n_rows // 4), range(4)).persist()
             wait(table)
-            spread.append(_seconds(distributed.fit, clone(forest), table[COLUMNS], table["y"]))
+            spread.append(
+                _least_seconds(distributed.fit, clone(forest), table[COLUMNS], table["y"])
+            )
             with joblib.parallel_config(backend="dask"):
-                shared.append(_seconds(clone(forest).fit, X, y))
-    here = _seconds(clone(forest).set_params(n_jobs=1).fit, X, y)
+                shared.append(_least_seconds(clone(forest).fit, X, y))
+    here = _least_seconds(clone(forest).set_params(n_jobs=1).fit, X, y)
     print(
         f"\n{n_trees} trees on {n_rows:,} rows; one thread without a cluster takes {here:.2f} s\n"
     )
@@ -111,6 +114,10 @@ def _seconds(call, *arguments) -> float:
     start = time.perf_counter()
     call(*arguments)
     return time.perf_counter() - start
+
+
+def _least_seconds(call, *arguments) -> float:
+    return min(_seconds(call, *arguments) for _ in range(REPEATS))
 
 
 def main() -> None:
