@@ -24,7 +24,7 @@ from fastml._core.values import (
 def read_vector(vector: Any, n_rows: int, name: str) -> Values:
     """Open an argument, and check that it has one value for each of `n_rows`."""
     shape: tuple[int, ...]
-    if hasattr(type(vector), "columns"):
+    if hasattr(type(vector), "columns") and getattr(vector, "ndim", 2) != 1:  # as a Dask series has
         frame = open_source(vector)
         shape = frame.n_rows, frame.n_columns
         _require_shape(shape, n_rows, name)

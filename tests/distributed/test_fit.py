@@ -295,3 +295,8 @@ def test_bad_input_is_named_and_leaves_the_model_as_it_was(arguments, message):
 def test_settings_that_cannot_work_are_refused(model, options, message):
     with pytest.raises(ValueError, match=message):
         distributed.fit(model, scattered(X), scattered(LABELS), **options)
+
+
+def test_a_plain_fit_collects_dask_series():
+    found = NaiveBayes().fit(X, scattered(LABELS), scattered(WEIGHTS))
+    assert_same_model(found, NaiveBayes().fit(X, LABELS, WEIGHTS), X)
