@@ -3,8 +3,9 @@ import pytest
 from distributed import Client, LocalCluster
 
 
-@pytest.fixture(scope="session")
-def cluster():
+# A scheduler that outlived these tests would show as a leak in those that watch the heap.
+@pytest.fixture(scope="module")
+def client():
     """Two worker processes on this machine, each of which comes back if it is killed."""
     # On a busy machine, coming back can take longer than the 15 s after which Dask gives up.
     with (
@@ -17,12 +18,7 @@ def cluster():
             scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
             memory_limit="2GiB",
         ) as cluster,
+        Client(cluster) as client,
     ):
-        yield cluster
-
-
-@pytest.fixture(scope="module")
-def client(cluster):
-    with Client(cluster) as client:
         client.wait_for_workers(2, timeout=120)
         yield client
