@@ -19,6 +19,7 @@ cdef cppclass Deck:
 cdef struct Draw:
     int64_t place, step, size
     int64_t n_left  # places still to visit
+    int32_t wanted  # columns; the caller counts off only those that vary in the node
 
 
 cdef inline bint _is_prime(int64_t number) noexcept nogil:
@@ -44,14 +45,14 @@ cdef inline int shuffle(Deck* deck, int32_t n_columns, uint64_t seed) except -1 
     return 0
 
 
-cdef inline Draw start_draw(const Deck* deck, uint64_t seed) noexcept nogil:
+cdef inline Draw start_draw(const Deck* deck, uint64_t seed, int32_t wanted) noexcept nogil:
     cdef int64_t size = deck.columns.size(), place = random_below(&seed, size)
-    return Draw(place, 1 + random_below(&seed, size - 1), size, size)
+    return Draw(place, 1 + random_below(&seed, size - 1), size, size, wanted)
 
 
 cdef inline bint next_column(const Deck* deck, Draw* draw, int32_t* column) noexcept nogil:
-    """Take the next column in turn; false if none is left."""
-    while draw.n_left:
+    """Take the next column in turn; false if none is left, or wanted."""
+    while draw.n_left and draw.wanted:
         column[0] = deck.columns[draw.place]
         draw.place += draw.step - (draw.size if draw.place + draw.step >= draw.size else 0)
         draw.n_left -= 1

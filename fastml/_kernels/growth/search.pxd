@@ -126,18 +126,6 @@ cdef inline int _add_column(
     return _add_candidate(problem, region, search, Candidate(column, 0), best)
 
 
-cdef inline int _search_drawn(
-    const Problem* problem, const Region* region, Search* search, Split* best
-) except -1 nogil:
-    cdef Draw draw = start_draw(problem.deck, region.seed)
-    cdef int32_t column, wanted = problem.max_features
-    while wanted and not is_stopped(problem) and next_column(problem.deck, &draw, &column):
-        if varies(problem, region, column):
-            _add_column(problem, region, search, column, best)
-            wanted -= 1
-    return _flush(problem, region, search, best)
-
-
 cdef inline int32_t count_parts(const Problem* problem) noexcept nogil:
     """Into how many parts threads can divide one node's search."""
     if problem.cells.is_sparse or problem.max_features < problem.n_columns:
@@ -153,6 +141,7 @@ cdef inline int search_columns(
     """Search one of `n_parts` shares of the columns, for `best_of` each."""
     cdef Buckets* buckets = &search.buckets
     cdef int32_t column, lane
+    cdef Draw draw
     cdef size_t i
     buckets.n_lanes = 0
     search.gaps_left.clear()
@@ -174,7 +163,12 @@ cdef inline int search_columns(
                 _add_column(problem, region, search, column, best)
         _flush(problem, region, search, best)
     else:
-        _search_drawn(problem, region, search, best)
+        draw = start_draw(problem.deck, region.seed, problem.max_features)
+        while not is_stopped(problem) and next_column(problem.deck, &draw, &column):
+            if varies(problem, region, column):
+                _add_column(problem, region, search, column, best)
+                draw.wanted -= 1
+        _flush(problem, region, search, best)
     search.tile.is_consecutive = False
     for i in range(search.gaps_left.size()):
         _add_candidate(problem, region, search, search.gaps_left[i], best)

@@ -129,12 +129,12 @@ cdef inline int _search_picked(
     Split* best,
 ) except -1 nogil:
     cdef Picker* picker = &sparse.picker
-    cdef Draw draw = start_draw(problem.deck, region.seed)
-    cdef int32_t column, count, wanted = problem.max_features
+    cdef Draw draw = start_draw(problem.deck, region.seed, problem.max_features)
+    cdef int32_t column, count
     mark_rows(problem, region, picker, True)
-    while wanted and not is_stopped(problem) and next_column(problem.deck, &draw, &column):
+    while not is_stopped(problem) and next_column(problem.deck, &draw, &column):
         count = pick(picker, column)
-        wanted -= _search_column(
+        draw.wanted -= _search_column(
             problem, region, sparse, column, picker.picked.data(), count, runs, sweep, best
         )
     return mark_rows(problem, region, picker, False)
@@ -147,7 +147,7 @@ cdef inline int _search_listed(
     cdef Listing* listing = &sparse.listing
     list_rows(problem, region.samples, region.count, listing)
     cdef int32_t i, column, size = listing.n_columns, end = 0, wanted = problem.max_features
-    cdef Draw draw = start_draw(problem.deck, region.seed)
+    cdef Draw draw = start_draw(problem.deck, region.seed, wanted)
     cdef int64_t inverse = inverse_step(&draw) if wanted < size else 0
     sparse.turns.resize(size)
     cdef int64_t* turns = sparse.turns.data()
