@@ -40,7 +40,7 @@ class Ranks:
 
     A dense table's ranks lie row by row, in the narrowest unsigned type that holds them. A sparse
     table's stored values are ranked all together, and with the zero that is not stored. A long
-    dense table with no gaps or categories has a sketch as well.
+    dense table with no gaps or categories may have a sketch as well.
     """
 
     padded: NDArray[Any]
@@ -50,7 +50,7 @@ class Ranks:
     sketch: Sketch | None = None
 
 
-def rank_table(table: Table, job: Job) -> Ranks:
+def rank_table(table: Table, job: Job, *, sketches: bool = True) -> Ranks:
     """Rank a table, or refuse it if it holds infinity."""
     if table.is_sparse:
         return job.map(_rank_sparse, [table])[0]
@@ -62,7 +62,7 @@ def rank_table(table: Table, job: Job) -> Ranks:
     gap_ranks = np.empty(table.n_columns, np.int32)
     has_gaps = np.empty(table.n_columns, bool)
     sketch = None
-    if table.n_rows >= _FEWEST_SKETCHED and not table.schema.n_levels.any():
+    if sketches and table.n_rows >= _FEWEST_SKETCHED and not table.schema.n_levels.any():
         sketch = Sketch(np.empty(shape[::-1], np.uint8), np.empty(table.n_columns, np.uint8))
     unclaimed = iter(_ranges(table.n_columns, _TASKS_A_THREAD * job.n_threads))
 

@@ -26,6 +26,8 @@ MAX_TARGET = 1e140
 
 # A sparse table with a stored value in more than one of this many cells is quicker made dense.
 _CELLS_A_STORED_VALUE = 12
+# So few levels, searched in all columns, do not repay a sketch; boosting has its index for them.
+_MOST_UNSKETCHED_LEVELS = 3
 _SECONDS_A_VISIT = 2e-9  # of one row in one column of one node
 
 
@@ -101,7 +103,9 @@ class Training:
         flags = {"is_multiway": settings.is_multiway, "is_fractional": settings.is_fractional}
         self._flags = {name: True for name, is_set in flags.items() if is_set}
         self._reordered = np.flatnonzero(self._kinds == REORDERED).tolist()
-        self._ranks = rank_table(table, job)
+        is_shallow = (settings.max_depth or math.inf) <= _MOST_UNSKETCHED_LEVELS
+        sketches = settings.max_features < table.n_columns or not is_shallow
+        self._ranks = rank_table(table, job, sketches=sketches)
         self._idle_growers: list[Grower] = []
 
     def prepare_rounds(self) -> NDArray[np.float64]:

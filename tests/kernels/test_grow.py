@@ -150,7 +150,7 @@ def test_long_tables_without_gaps(criterion, n_classes, n_distinct):
     y, weights = draw_targets(rng, X, n_classes), draw_weights(rng, len(x))
     y[x == n_distinct - 1] = y.max()
     parameters = {"max_features": pick(rng, [None, 2]), "random_state": 0}
-    grow_and_certify(criterion, X, y, weights, **parameters | draw_limits(rng) | {"max_depth": 3})
+    grow_and_certify(criterion, X, y, weights, **parameters | draw_limits(rng) | {"max_depth": 4})
 
 
 @pytest.mark.parametrize("criterion", ["gini", "entropy"])

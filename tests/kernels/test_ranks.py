@@ -103,3 +103,13 @@ def test_infinity_is_refused_with_its_column(container, n_rows):
     X[-1, 2] = -np.inf
     with pytest.raises(ValueError, match="x2"):
         ranks_of_table(container(X))
+
+
+@pytest.mark.parametrize(
+    ("n_distinct", "shift"), [(1, 0), (256, 0), (257, 1), (511, 1), (512, 2), (70_000, 9)]
+)
+def test_a_sketch_is_as_fine_as_a_byte_allows(n_distinct, shift):
+    x = np.arange(70_000) % n_distinct
+    sketch = ranks_of_table(x[:, None]).sketch
+    assert sketch.shifts[0] == shift
+    assert_array_equal(sketch.codes[0], np.ceil(x / 2**shift))
