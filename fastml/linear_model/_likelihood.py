@@ -19,6 +19,7 @@ from fastml._core.moments import Moments
 from fastml._core.primal.newton import Solution, minimise
 from fastml._core.primal.objective import Objective, Point
 from fastml._core.primal.passes import Curvature, Passes
+from fastml._core.primal.search import last_step
 from fastml._core.primal.steps import cholesky
 from fastml._core.values import Floats
 
@@ -33,6 +34,8 @@ _TOL, _FIRTH_TOL = 1e-5, 1e-8
 _NEGLIGIBLE = 1e-6
 # Along a separating direction, each Newton step multiplies the variance by about e.
 _GROWTH = 1.5
+# A variance of this much over a column's squares has lost its digits, and can grow no further.
+_FLAT_VARIANCE = 1e12
 # Fisher's information is not the Hessian of Firth's objective, so BFGS gets steps to correct it.
 _FIRTH_PATIENCE = 15
 
@@ -103,11 +106,10 @@ def maximise_likelihood(
                 plain.patience = 0
                 finish = minimise(plain, _TOL, max_iter, solution.theta, null_loss)
                 solution = finish._replace(n_iter=min(solution.n_iter + finish.n_iter, max_iter))
-                point, step, earlier = _inspect(plain, solution.theta)
-                point, step, covariance = _inspect(plain, point.theta + step)
-                before, after = (_variances(c, columns.centre) for c in (earlier, covariance))
-                unbounded = (after > _GROWTH * before) & solution.converged
-            solution = solution._replace(theta=point.theta + (0 if unbounded.any() else step))
+                point, step, covariance, unbounded = _probe(plain, solution.theta)
+                unbounded &= solution.converged
+            theta = point.theta if unbounded.any() else last_step(plain, point, point.theta + step)
+            solution = solution._replace(theta=theta)
     return solution, Likelihood(
         columns.centre,
         covariance,
@@ -196,6 +198,18 @@ def _inspect(objective: Objective, theta: Floats) -> tuple[Point, Floats, Floats
     inverse = cholesky(np.asarray(point.curvature))(np.eye(len(theta)))
     inverse[objective.fixed, objective.fixed] = 0
     return point, -inverse @ point.gradient, inverse.reshape(objective.shape * 2)
+
+
+def _probe(objective: Objective, theta: Floats) -> tuple[Point, Floats, Floats, Mask]:
+    """Inspect one more Newton step, and mark the contrasts whose variance has no bound."""
+    columns = objective.passes.columns
+    start, step, earlier = _inspect(objective, theta)
+    point, step, covariance = _inspect(objective, last_step(objective, start, theta + step))
+    before, after = (_variances(c, columns.centre) for c in (earlier, covariance))
+    unbounded = after > _GROWTH * before
+    if unbounded.any() or point.theta is start.theta:
+        unbounded |= after * columns.squares[:, None, None] > _FLAT_VARIANCE
+    return point, step, covariance, unbounded
 
 
 def _variances(covariance: Floats, centre: Floats) -> Floats:

@@ -33,7 +33,7 @@ _UNCOUNTED = (
     "classical tests are withheld. Ask for robust errors: summary(X, y, sample_weight, "
     "cov_type='HC3'). Precision weights belong to fastml.inference.ols(..., weights=)."
 )
-_UNCONVERGED = "The fit did not converge, so its tests are withheld. Raise max_iter."
+_UNCONVERGED = "The fit did not converge, so its tests are withheld. Its warning names a remedy."
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)

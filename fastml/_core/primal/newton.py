@@ -18,7 +18,7 @@ from fastml._core.blas import single_threaded_blas
 from fastml._core.primal.dual import ascend_duals, suits_ascent
 from fastml._core.primal.objective import Objective, Point
 from fastml._core.primal.passes import Curvature, Kind, Loss
-from fastml._core.primal.search import ROUNDING, search
+from fastml._core.primal.search import ROUNDING, last_step, search
 from fastml._core.primal.steps import Diagonal, Model, Smooth, Thresholded
 from fastml._core.primal.wide import RowSpace
 from fastml._core.threads import Job
@@ -96,7 +96,8 @@ class Solver:
             unsettled = _SETTLED * min(point.slack, point.drift)
             if fall <= tol**2 * (abs(point.value) + floor) + unsettled:
                 if not damped:
-                    return Outcome(point, model.advance(point.theta, step), fall, True)
+                    theta = last_step(self.objective, point, model.advance(point.theta, step))
+                    return Outcome(point, theta, fall, True)
                 self._damping = 0.0
                 model, damped = self._renew(curvature), False
                 continue

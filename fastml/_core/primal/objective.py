@@ -22,6 +22,8 @@ _FLAT = 1e-6
 # Columns share much of their curvature, so the diagonal overstates it in most directions. It is
 # the better guide with the penalty counted this many times more.
 _SHARED = 24
+# The least curvature, as a share of a column's squares. Less asks for steps too long to search.
+_FLATTEST = 1e-18
 # The solver's remembered steps and work space, in copies of the parameters.
 _COPIES = 32
 
@@ -111,6 +113,7 @@ class Objective:
             diagonal += _SHARED * self.ridge
         diagonal += self.ridge
         np.multiply(self.squares, _FLAT, out=diagonal, where=diagonal == 0)
+        np.maximum(diagonal, self.squares * _FLATTEST, out=diagonal)
         diagonal[self.fixed] = 1
         return Point(theta, value, gradient, bends, sums.slack, sums.drift)
 

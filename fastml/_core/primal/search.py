@@ -7,7 +7,7 @@ flattened: short of that, the next Hessian would again miss the rows that stoppe
 from typing import NamedTuple
 
 from fastml._core.primal.objective import Objective, Point
-from fastml._core.primal.passes import Curvature
+from fastml._core.primal.passes import Curvature, Kind
 from fastml._core.primal.steps import Model
 from fastml._core.values import Floats
 
@@ -61,6 +61,20 @@ def search(
         assert long is not None
         length = _between(short or _Trial(0, start.value, promise / length), long)
     return None, 0.0, _TRIALS
+
+
+def last_step(objective: Objective, start: Point, theta: Floats) -> Floats:
+    """Return `theta`, which no search has tried, or else the start if `theta` is worse.
+
+    Where the logistic loss is flat, a step that promises almost nothing can be of any length. One
+    that moves no row's log-odds by much is taken on trust, which saves a pass.
+    """
+    passes = objective.passes
+    squared_moves = objective.squares @ (theta - start.theta) ** 2
+    if passes.loss.kind != Kind.LOGISTIC or squared_moves <= passes.columns.weight / passes.n_rows:
+        return theta
+    falls = objective.at(theta).value <= start.value + _NOISE * abs(start.value)
+    return theta if falls else start.theta
 
 
 def _between(short: _Trial, long: _Trial) -> float:
