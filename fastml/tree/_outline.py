@@ -6,6 +6,7 @@ A condition mentions only the levels, and the gaps, that the conditions above it
 import math
 import re
 from collections.abc import Callable, Iterator
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -70,19 +71,18 @@ class Outline:
         show_missing: bool,
     ) -> None:
         self._tree, self._max_depth = tree, math.inf if max_depth is None else max_depth
-        self._name, self._number, self._decimals = name, number, decimals
-        self._mentions_gaps = columns_with_gaps(tree) | show_missing
-        self._is_multiway = tree.kinds == MULTIWAY
+        self._name, self._number, self._decimals = cache(name), number, decimals
+        self._mentions_gaps = (columns_with_gaps(tree) | show_missing).tolist()
+        self._is_multiway = (tree.kinds == MULTIWAY).item
+        self._column: Callable[[int], Column] = cache(tree.schema.columns.__getitem__)
+        self._visits = list(walk(tree, self._max_depth))
         self._clearances = self._find_clearances()
+        self._limits: dict[int, str] = {}
 
     def __iter__(self) -> Iterator[Stop]:
-        tree = self._tree
-        for node, depth, parent, sides, _ in walk(tree, self._max_depth):
-            if tree.feature[node] == COMBINED:
-                branches = {child: self._combination(node, child == node + 1) for child in sides}
-            else:
-                branches = {child: self._branch(node, child, sides) for child in sides}
-            yield Stop(node, depth, parent, branches, bool(self._is_multiway[node]))
+        for node, depth, parent, sides, _ in self._visits:
+            branches = self._branches(node, sides) if sides else {}
+            yield Stop(node, depth, parent, branches, self._is_multiway(node))
 
     def rules(self) -> Iterator[tuple[int, list[Condition]]]:
         """Yield each leaf, with one condition for each column and oblique split on its way."""
@@ -92,25 +92,34 @@ class Outline:
 
     def _find_clearances(self) -> dict[int, float]:
         """For each threshold, the distance to the nearest on its column above or below it."""
-        thresholds, clearances = self._tree.threshold, dict[int, float]()
-        for visit in walk(self._tree, self._max_depth):
+        threshold, clearances = self._tree.threshold.item, dict[int, float]()
+        for visit in self._visits:
             for reach in visit.sides.values():
-                if min(reach.low, reach.high) >= 0:
-                    width = float(thresholds[reach.high]) - float(thresholds[reach.low])
+                if reach.low >= 0 and reach.high >= 0:
+                    width = threshold(reach.high) - threshold(reach.low)
                     for bound in (reach.low, reach.high):
                         clearances[bound] = min(width, clearances.get(bound, math.inf))
         return clearances
 
-    def _branch(self, node: int, child: int, sides: dict[int, Reach]) -> Condition:
-        """Say what parts a branch from its siblings."""
-        index, ours = int(self._tree.feature[node]), sides[child]
-        if self._is_multiway[node]:
-            return self._condition(index, ours, None, MOST_LISTED_LEVELS)
-        (theirs,) = (reach for sibling, reach in sides.items() if sibling != child)
-        if not theirs.has_values:
-            return Condition(self._name(index), "is not", "missing")
-        own_bound = ours._replace(low=-1) if child == node + 1 else ours._replace(high=-1)
-        return self._condition(index, own_bound, theirs.levels, MOST_LISTED_LEVELS)
+    def _branches(self, node: int, sides: dict[int, Reach]) -> dict[int, Condition]:
+        """Say what parts each branch from its siblings."""
+        if (index := self._tree.feature.item(node)) == COMBINED:
+            return {child: self._combination(node, child == node + 1) for child in sides}
+        most = MOST_LISTED_LEVELS
+        if self._is_multiway(node):
+            return {child: self._condition(index, own, None, most) for child, own in sides.items()}
+        (first, left), (last, right) = sides.items()
+
+        def against(other: Reach, own: Reach, low: int, high: int) -> Condition:
+            if not other.has_values:
+                return Condition(self._name(index), "is not", "missing")
+            bounded = Reach(own.levels, own.has_values, own.gaps, low, high)
+            return self._condition(index, bounded, other.levels, most)
+
+        return {
+            first: against(right, left, -1, left.high),
+            last: against(left, right, right.low, -1),
+        }
 
     def _merged(self, key: int, reach: Reach) -> Condition:
         if key < 0:
@@ -121,7 +130,7 @@ class Outline:
         self, index: int, reach: Reach, others: Indices | None, most_listed: int | None
     ) -> Condition:
         """Describe a column's reach, as against the levels `others`, or all the rest."""
-        subject, column = self._name(index), self._tree.schema.columns[index]
+        subject, column = self._name(index), self._column(index)
         if not reach.has_values:
             return Condition(subject, "is", "missing")
         if reach.high >= 0:
@@ -155,7 +164,12 @@ class Outline:
         return Condition(subject, "<=" if is_left else ">", self._number(limit))
 
     def _limit(self, column: Column, node: int) -> str:
-        threshold, clearance = float(self._tree.threshold[node]), self._clearances.get(node)
+        if node not in self._limits:
+            self._limits[node] = self._spell_limit(column, node)
+        return self._limits[node]
+
+    def _spell_limit(self, column: Column, node: int) -> str:
+        threshold, clearance = self._tree.threshold.item(node), self._clearances.get(node)
         if column.is_categorical:
             return _level(column.levels[int(threshold)])
         if column.kind == "date":
@@ -169,9 +183,9 @@ def rounded(value: float, decimals: int, most_error: float = math.inf) -> float:
     """Round to `decimals`, or to as many more as keep the result close to `value`."""
     value = float(value)
     most_error = min(abs(most_error), _MOST_ROUNDING * abs(value))
-    while abs(round(value, decimals) - value) > most_error:
+    while abs((close := round(value, decimals)) - value) > most_error:
         decimals += 1
-    return round(value, decimals) + 0.0  # never -0.0
+    return close + 0.0  # never -0.0
 
 
 def _subset(

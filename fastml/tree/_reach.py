@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -32,7 +33,8 @@ class Visit(NamedTuple):
 
 def walk(tree: Tree, max_depth: float) -> Iterator[Visit]:
     """Visit the root, and the children of the splits down to `max_depth`, depth first."""
-    is_multiway = tree.kinds == MULTIWAY
+    is_multiway, is_leaf = (tree.kinds == MULTIWAY).item, tree.is_leaf.item
+    everything = cache(lambda key: Reach(np.arange(tree.schema.n_levels[key] if key >= 0 else 0)))
     reaches: dict[int, Reach] = {}
     path: list[tuple[int, int, Reach | None, dict[int, Reach]]] = []
     pending = [(0, 0)]
@@ -48,11 +50,11 @@ def walk(tree: Tree, max_depth: float) -> Iterator[Visit]:
         if path:
             parent, key, _, siblings = path[-1]
             reaches[key] = siblings[node]
-        if depth <= max_depth and tree.children_left[node] >= 0:
-            key = ~node if tree.feature[node] == COMBINED else int(tree.feature[node])
+        if depth <= max_depth and not is_leaf(node):
+            key = ~node if (column := tree.feature.item(node)) == COMBINED else column
             before = reaches.get(key)
-            reach = before or Reach(np.arange(tree.schema.n_levels[key] if key >= 0 else 0))
-            sides = (_divide_by_level if is_multiway[node] else _divide_in_two)(tree, node, reach)
+            reach = before or everything(max(key, -1))
+            sides = (_divide_by_level if is_multiway(node) else _divide_in_two)(tree, node, reach)
             path.append((node, key, before, sides))
             pending += [(child, depth + 1) for child in reversed(sides)]
         yield Visit(node, depth, parent, sides, reaches)
@@ -79,7 +81,7 @@ def columns_with_gaps(tree: Tree) -> NDArray[np.bool_]:
 
 
 def _divide_in_two(tree: Tree, node: int, reach: Reach) -> dict[int, Reach]:
-    threshold, gaps_left = float(tree.threshold[node]), bool(tree.missing_go_to_left[node])
+    threshold, gaps_left = tree.threshold.item(node), tree.missing_go_to_left.item(node) > 0
     low, high = (node, node) if math.isfinite(threshold) else (reach.low, reach.high)
     lefts = rights = reach.levels
     has_lefts, has_rights = True, threshold != math.inf
@@ -91,7 +93,7 @@ def _divide_in_two(tree: Tree, node: int, reach: Reach) -> dict[int, Reach]:
     right_gaps = reach.gaps and (tree.is_fractional or not gaps_left)
     return {
         node + 1: Reach(lefts, has_lefts, left_gaps, reach.low, high),
-        int(tree.children_right[node]): Reach(rights, has_rights, right_gaps, low, reach.high),
+        tree.children_right.item(node): Reach(rights, has_rights, right_gaps, low, reach.high),
     }
 
 

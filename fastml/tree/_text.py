@@ -62,23 +62,26 @@ def export_text(
     tree, classes = decision_tree.tree_, name_classes(decision_tree, class_names)
     depths, ends = tree.compute_node_depths(), tree.subtree_ends()
     padded = partial(_padded, decimals)
+    indent, twig = f"|{' ' * spacing}", f"|{'-' * spacing} "
+    verdicts = [f"class: {visible(label)}" for label in classes or ()]
 
     def listed(numbers: Any) -> str:
         return f"[{', '.join(padded(rounded(number, decimals)) for number in numbers)}]"
 
-    def ending(node: int) -> str:
-        if ends[node] > node + 1:
-            height = depths[node : ends[node]].max() - depths[node] + 1
+    def ending(node: int, depth: int) -> str:
+        if (end := ends.item(node)) > node + 1:
+            height = depths[node:end].max() - depth
             return f"truncated branch of depth {height}"
         value = tree.value[node, 0]
         if not classes:
-            return f"value: {listed(value)}"
-        verdict = f"class: {visible(classes[value.argmax()])}"
-        weight = tree.weighted_n_node_samples[node]
-        return f"weights: {listed(value * weight)} {verdict}" if show_weights else verdict
+            return f"value: {listed(value.tolist())}"
+        verdict = verdicts[value.argmax()]
+        if not show_weights:
+            return verdict
+        return f"weights: {listed(value * tree.weighted_n_node_samples[node])} {verdict}"
 
     def line(depth: int, text: str) -> str:
-        return f"{('|' + ' ' * spacing) * depth}|{'-' * spacing} {text}\n"
+        return f"{indent * depth}{twig}{text}\n"
 
     name = column_namer(decision_tree, feature_names, visible, "feature_{}")
     lines, conditions = [], dict[int, Condition]()
@@ -90,7 +93,7 @@ def export_text(
             subject, relation, value = conditions.pop(node)
             lines.append(line(depth - 1, f"{subject} {relation.replace('>', '> ')} {value}"))
         if not branches:
-            lines.append(line(depth, ending(node)))
+            lines.append(line(depth, ending(node, depth)))
     return "".join(lines)
 
 
