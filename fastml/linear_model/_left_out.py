@@ -12,10 +12,10 @@ import numpy as np
 from fastml._core.blocks import BLOCK_CELLS, map_blocks
 from fastml._core.memory import require_memory
 from fastml._core.moments import Moments
-from fastml._core.triangles import lapack, lengths, routines
+from fastml._core.triangles import condition, lapack, lengths, routines
 from fastml._core.values import Floats
 from fastml.linear_model._base import count_present, fits_in_a_square, solve_penalised
-from fastml.linear_model._factor import Factor, factorize
+from fastml.linear_model._factor import WELL_CONDITIONED, Factor, factorize
 from fastml.linear_model._inference import Basis
 from fastml.linear_model._solvers import Problem, Wide, measure, solve_factor
 
@@ -24,6 +24,9 @@ _LIKE_UNITS = 1e4
 # Up to this many columns any SVD is quick. Beyond, one costs as much as factorising some dense rows
 # for each column; and it would write out sparse ones.
 _QUICK_SVD_COLUMNS, _ROWS_A_COLUMN = 256, 20
+# Beyond this many columns, a well-conditioned factor is decomposed through its products, which is
+# quicker, and so pays at fewer rows.
+_FEW_COLUMNS, _ROWS_A_SOUND_COLUMN = 64, 8
 
 
 class LeftOut:
@@ -51,7 +54,10 @@ class LeftOut:
         else:
             factor = factor or factorize(problem.with_targets(), problem.weights, alphas.min())
             p, n_visits = design.n_columns, len(alphas) * design.n_rows
-            apart = p > _QUICK_SVD_COLUMNS and (design.is_sparse or n_visits < _ROWS_A_COLUMN * p)
+            apart = p > _QUICK_SVD_COLUMNS and (
+                design.is_sparse
+                or n_visits < p * _rows_a_column(factor.root(problem.centred)[:p, :p])
+            )
             self.statistics = factor
             self._errors_of = self._one_by_one(factor) if apart else self._from_factor(factor)
 
@@ -107,11 +113,12 @@ class LeftOut:
 
     def _from_factor(self, factor: Factor) -> Callable[[slice], Floats]:
         design, targets, weights, centred = self.problem
-        p, root = design.n_columns, factor.root(centred)
+        # `errors_of` must not hold `self`: the cycle would keep the table alive.
+        p, root, alphas = design.n_columns, factor.root(centred), self.alphas
         origin, offset = factor.origin * centred, factor.offset * centred
         with lapack():
             left, values, right = _decompose(root[:p, :p])
-            inverses = 1 / (values[:, None] ** 2 + (self.alphas - self.alphas.min()))
+            inverses = 1 / (values[:, None] ** 2 + (alphas - alphas.min()))
             effects = values[:, None] * (left.T @ root[:p, p:])
             coef = (inverses[:, :, None] * effects[:, None]).reshape(
                 p, inverses.shape[1] * targets.shape[1]
@@ -121,7 +128,7 @@ class LeftOut:
         def errors_of(rows: slice) -> Floats:
             block = design.rows(rows, origin[:p]) @ right
             block -= shift
-            errors = (block @ coef).reshape(len(block), len(self.alphas), -1)
+            errors = (block @ coef).reshape(len(block), len(alphas), -1)
             np.subtract((targets[rows] - origin[p:] - offset[p:])[:, None], errors, out=errors)
             leverage = np.square(block, out=block) @ inverses + centred / factor.weight
             if weights is not None:
@@ -132,8 +139,22 @@ class LeftOut:
         return errors_of
 
 
+def _may_square(root: Floats) -> bool:
+    """Whether the products keep their digits, in the columns' own units."""
+    if len(root) <= _FEW_COLUMNS:
+        return False
+    return condition(root) * float(lengths(root).max()) <= WELL_CONDITIONED
+
+
+def _rows_a_column(root: Floats) -> int:
+    return _ROWS_A_SOUND_COLUMN if _may_square(root) else _ROWS_A_COLUMN
+
+
 def _decompose(root: Floats) -> tuple[Floats, Floats, Floats]:
     """Return U, the singular values and V."""
+    if _may_square(root):
+        squares, right = np.linalg.eigh(root.T @ root)
+        return root @ right / np.sqrt(squares), np.sqrt(squares), right
     sizes = lengths(root)
     if sizes.max(initial=0) <= _LIKE_UNITS * sizes.min(initial=np.inf):
         left, values, right = np.linalg.svd(root)

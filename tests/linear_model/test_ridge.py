@@ -1,3 +1,6 @@
+import gc
+import weakref
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -153,3 +156,26 @@ def test_a_search_over_alpha_fits_once_a_fold(cv, n_fits, fits):
     assert len(fits) == n_fits
     expected = [cross_val_score(Ridge(alpha), X, y, **settings).mean() for alpha in ALPHAS]
     assert_allclose(search.cv_results_["mean_test_score"], expected)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("spread", [0, 1, 6])
+def test_many_columns_of_any_units_are_left_out_exactly(fit_intercept, spread):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(120, 70)) * np.logspace(0, spread, 70), rng.normal(size=120)
+    model = RidgeCV(ALPHAS, fit_intercept=fit_intercept, store_cv_results=True).fit(X, y)
+    errors = errors_by_refitting(Ridge(ALPHAS[2], fit_intercept=fit_intercept), X, y)
+    assert_allclose(model.cv_results_[:, 2], np.square(errors), rtol=1e-7, atol=1e-10)
+
+
+@pytest.mark.parametrize("shape", [(30, 5), (12, 30), (400, 260)])
+def test_a_fit_lets_go_of_its_table_at_once(shape):
+    X = np.random.default_rng(0).normal(size=shape)
+    table = weakref.ref(X)
+    gc.disable()
+    try:
+        RidgeCV().fit(X, X.sum(axis=1))
+        del X
+        assert table() is None
+    finally:
+        gc.enable()
