@@ -48,6 +48,21 @@ def test_the_squared_hinges_gradient_vanishes(shape):
     assert_allclose(model.coef_[0], pulls @ X, atol=1e-6 * np.abs(pulls).sum())
 
 
+@pytest.mark.parametrize("intercept_scaling", [1, np.inf])
+@pytest.mark.parametrize("vast", [1, 1e7])
+def test_a_few_wide_sparse_rows_are_fitted_to_their_optimum(intercept_scaling, vast):
+    X, y = problem(60, 900)
+    X[np.random.default_rng(0).random(X.shape) > 0.03] = 0
+    X[:, 0] *= vast
+    weights, signs = np.arange(60) % 3, 2 * y - 1
+    model = LinearSVC(intercept_scaling=intercept_scaling, tol=1e-7)
+    model.fit(sparse.csr_array(X), y, weights)
+    pulls = 2 * weights * signs * (1 - signs * model.decision_function(X)).clip(0)
+    allowed = 1e-6 * np.abs(pulls).sum()
+    assert_allclose(model.coef_[0, 1:], pulls @ X[:, 1:], atol=allowed)
+    assert_allclose(model.intercept_ / intercept_scaling**2, pulls.sum(), atol=allowed)
+
+
 @pytest.mark.parametrize("shape", [(200, 5), (60, 900), (150, 200)])
 def test_the_hinge_is_within_its_tolerance_of_the_optimum(shape):
     X, y = problem(*shape)

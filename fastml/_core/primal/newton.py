@@ -192,7 +192,7 @@ def minimise(
         Job(None, cost=0, label="Fitting", in_caller=True) as job,
     ):
         solver = (SmallSolver if SmallSolver.suits(objective) else Solver)(objective, max_iter, job)
-        if start is None and RowSpace.suits(objective):
+        if is_restated := start is None and RowSpace.suits(objective):
             # Only a start, since Z Z' loses the columns that are far smaller than the rest.
             space = RowSpace(objective)
             small = minimise(space.objective, tol / 10, max_iter)
@@ -205,6 +205,8 @@ def minimise(
         theta = _start(objective, job) if start is None else objective.origin(start)
         if objective.passes.loss.kind == Kind.HINGE:
             return _close_the_gap(solver, theta, tol)
+        if is_restated and objective.is_settled(theta, tol):
+            return Solution(theta, solver.n_iter, True)
         outcome = solver.run(theta, tol, floor)
     return Solution(outcome.theta, solver.n_iter, outcome.converged)
 

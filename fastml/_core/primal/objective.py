@@ -125,6 +125,15 @@ class Objective:
         signs = np.sign(np.where(point.theta == 0, -direction, point.theta))
         return slope + float(self.lasso @ (signs * direction))
 
+    def is_settled(self, theta: Floats, tol: float) -> bool:
+        """Whether a smooth objective is within `tol` even if only the ridge curves it."""
+        least = self.ridge.copy()
+        least[self.fixed] = 1
+        if not least.all():
+            return False
+        point = self.at(theta)
+        return bool(point.gradient @ (point.gradient / least) <= tol**2 * point.value)
+
     def l1_norm(self, theta: Floats) -> float:
         return 0.0 if self.lasso is None else float(self.lasso @ np.abs(theta))
 

@@ -16,6 +16,9 @@ from fastml._core.values import Floats
 
 # Z Z' costs about a pass for every 30 rows, which more rows or fewer columns than this never repay.
 _MOST_ROWS, _COLUMNS_A_ROW = 2048, 2
+# Sparse rows are written out only for the squared hinge, whose kink costs many steps and which has
+# no dual ascent, and only if they are few enough for the small solver.
+_MOST_SPARSE_ROWS, _MOST_SPARSE_CELLS = 127, 2**21
 
 
 class RowSpace:
@@ -50,11 +53,15 @@ class RowSpace:
     def suits(objective: Objective) -> bool:
         columns, (ridge, lasso, _) = objective.passes.columns, objective.penalty
         design = columns.design
+        may_write_out = not design.is_sparse or (
+            objective.passes.loss.kind == Kind.SQUARED_HINGE
+            and design.n_rows <= min(_MOST_SPARSE_ROWS, _MOST_SPARSE_CELLS / design.n_columns)
+        )
         return bool(
             design.n_rows <= min(_MOST_ROWS, design.n_columns / _COLUMNS_A_ROW)
             and objective.passes.has_rows
             and objective.patience
-            and not design.is_sparse
+            and may_write_out
             and lasso is None
             and ridge[:-1].all()
             and columns.squares[:-1].any()
