@@ -11,7 +11,6 @@ import fastml
 # The private classes and functions that fitted state may hold, and their modules. Files have only
 # the name, so a part may move.
 PARTS = {
-    "Column": "_core.column",
     "Features": "_core.features",
     "Indicators": "_core.indicators",
     "Moments": "_core.moments",

@@ -108,7 +108,7 @@ def fitted_models():
         "ridge": linear_model.RidgeCV(),
         "target": compose.TransformedTargetRegressor(func=np.log, inverse_func=np.exp),
         "pipeline": make_pipeline(
-            impute.SimpleImputer(),
+            impute.SimpleImputer(add_indicator=True),
             preprocessing.StandardScaler(),
             feature_selection.StepwiseSelector(),
             neighbors.KNeighborsRegressor(weights="distance"),
@@ -116,8 +116,13 @@ def fitted_models():
     }
     for models, y in (classifiers, label), (regressors, amount):
         yield from ((name, model.fit(X, y)) for name, model in models.items())
+    halves = model_selection.check_cv([(np.arange(45), np.arange(45, 90))])
+    for name, scoring in ("grid", None), ("cost-grid", "neg_expected_cost"):
+        search = model_selection.GridSearchCV(logistic(), {"C": [1, 2]}, scoring=scoring, cv=halves)
+        yield name, search.fit(X, label == "top")
     frame = X.assign(amount=amount, top=label == "top")
     yield "ols", inference.ols("amount ~ np.log(length) * width + poly(width, 2):length", frame)
+    yield "splines", inference.ols("amount ~ bs(length, df=4) + cr(width, df=3) - 1", frame)
     yield "logit", inference.logit("top ~ scale(length) + I(width ** 2) + C(length > 5)", frame)
 
 

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastml
 from fastml._files.archive import FORMAT_VERSION
+from fastml._files.names import PARTS
 
 from .samples import outputs
 
@@ -18,6 +19,11 @@ FILES = sorted(Path(__file__).parent.glob("version_*/*.fastml"))
 def test_each_version_has_its_samples():
     versions = {f"version_{number}" for number in range(1, FORMAT_VERSION + 1)}
     assert {path.parent.name for path in FILES} == versions
+
+
+def test_the_samples_hold_every_part_that_a_file_may_name():
+    content = b"".join(path.read_bytes() for path in FILES)
+    assert [name for name in PARTS if f'"fastml.{name}"'.encode() not in content] == []
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.stem}")
