@@ -12,6 +12,8 @@ from contextlib import contextmanager
 from time import perf_counter
 from typing import NamedTuple, TypeVar
 
+from joblib.externals.loky import get_reusable_executor
+
 from benchmarks.resident import peak_resident, reset_peak
 from benchmarks.workload import Trial
 from benchmarks.workloads import WORKLOADS
@@ -46,7 +48,10 @@ def best_time(workload: str, contender: str, budget: float) -> Timing:
     with _refusing_fallback():
         trial = WORKLOADS[workload].contenders[contender]()
         score = trial.score(trial.run())
-    return Timing(least_seconds(trial.run, budget), score)
+    seconds = least_seconds(trial.run, budget)
+    # A peer's idle workers would keep this process from ending for five minutes.
+    get_reusable_executor(reuse=True).shutdown()
+    return Timing(seconds, score)
 
 
 def least_seconds(run: Callable[[], object], budget: float) -> float:
