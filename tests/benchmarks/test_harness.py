@@ -1,4 +1,5 @@
 import platform
+from ctypes import CDLL
 
 import numpy as np
 import pytest
@@ -35,6 +36,7 @@ def test_a_contender_that_cannot_run_is_reported_and_the_rest_race_on(
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="reads glibc's counters")
+@pytest.mark.skipif(hasattr(CDLL(None), "__asan_init"), reason="the sanitizer's own allocator")
 def test_footprint_tells_working_memory_from_the_result(monkeypatch):
     def run():
         working = np.ones(5_000_000)
