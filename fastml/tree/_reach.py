@@ -34,7 +34,8 @@ class Visit(NamedTuple):
 def walk(tree: Tree, max_depth: float) -> Iterator[Visit]:
     """Visit the root, and the children of the splits down to `max_depth`, depth first."""
     is_multiway, is_leaf = (tree.kinds == MULTIWAY).item, tree.is_leaf.item
-    everything = cache(lambda key: Reach(np.arange(tree.schema.n_levels[key] if key >= 0 else 0)))
+    n_levels = tree.schema.n_levels.item
+    everything = cache(lambda key: Reach(np.arange(n_levels(key) if key >= 0 else 0)))
     reaches: dict[int, Reach] = {}
     path: list[tuple[int, int, Reach | None, dict[int, Reach]]] = []
     pending = [(0, 0)]

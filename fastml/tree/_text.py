@@ -75,7 +75,7 @@ def export_text(
         value = tree.value[node, 0]
         if not classes:
             return f"value: {listed(value.tolist())}"
-        verdict = verdicts[value.argmax()]
+        verdict = verdicts[int(value.argmax())]
         if not show_weights:
             return verdict
         return f"weights: {listed(value * tree.weighted_n_node_samples[node])} {verdict}"
