@@ -229,7 +229,7 @@ def _whitening(params: Mapping[str, Any], rows: Array) -> tuple[Array, Array]:
         raise ValueError("The metric 'mahalanobis' takes 'V' or its inverse 'VI', not both.")
     name = next(iter(params), None)
     if name is None:
-        matrix = np.atleast_2d(np.cov(rows, rowvar=False, ddof=int(len(rows) > 1)))
+        matrix = np.atleast_2d(np.cov(rows.T, ddof=int(len(rows) > 1)))
     else:
         matrix = _read_parameter(params, name, (n_columns, n_columns), lowest=-np.inf)
     scales = np.sqrt(np.abs(matrix.diagonal()))
