@@ -207,6 +207,8 @@ def _probe(objective: Objective, theta: Floats) -> tuple[Point, Floats, Floats, 
     point, step, covariance = _inspect(objective, last_step(objective, start, theta + step))
     before, after = (_variances(c, columns.centre) for c in (earlier, covariance))
     unbounded = after > _GROWTH * before
+    # Distant or nearly aliased columns have vast variances too, so those count only after growth or
+    # a refused step.
     if unbounded.any() or point.theta is start.theta:
         unbounded |= after * columns.squares[:, None, None] > _FLAT_VARIANCE
     return point, step, covariance, unbounded

@@ -1,4 +1,4 @@
-"""The stored form of trees: their arrays end to end, each in the narrowest type that holds it.
+"""The stored form of trees: their arrays end to end, with small whole numbers in 8 or 16 bits.
 
 Unpacking checks everything, since the kernels trust every index in a tree.
 """
