@@ -1,7 +1,8 @@
 """BLAS and LAPACK inside the thread budget.
 
 A BLAS library's own threads would add to ours, and its results vary with their number. So every
-call is made on one thread, and large products are shared out in pieces of a fixed size.
+call is made on one thread, and large products are shared out in pieces of a fixed size. Most
+libraries have one limit for the process; MKL, and OpenBLAS on OpenMP, have one for each thread.
 """
 
 import os
@@ -9,18 +10,25 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from itertools import combinations_with_replacement
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastml._core.threads import Job
+from fastml._core.threads import Job, tasks_within
 
 # Narrower panels share out more evenly; wider ones run nearer to BLAS's peak.
 _PANEL = 384
 _SECONDS_A_PRODUCT = 5e-11
+
+
+class _Libraries(NamedTuple):
+    """The loaded BLAS libraries, by the reach of their limit."""
+
+    per_process: list[Any]
+    per_thread: list[Any]
 
 
 class _Limit:
@@ -31,13 +39,13 @@ class _Limit:
         self.n_users = 0
         self.former: dict[str, tuple[Any, int]] = {}
 
-    def acquire(self) -> None:
+    def acquire(self, libraries: list[Any]) -> None:
         with self.lock:
             self.n_users += 1
-            for library in _libraries("scipy.linalg" in sys.modules):
+            for library in libraries:
                 if library.filepath not in self.former:
                     self.former[library.filepath] = library, library.num_threads
-                    library.set_num_threads(1)
+                    _set_for_process(library, 1)
 
     def release(self) -> None:
         with self.lock:
@@ -47,7 +55,7 @@ class _Limit:
 
     def lift(self) -> None:
         for library, n_threads in self.former.values():
-            library.set_num_threads(n_threads)
+            _set_for_process(library, n_threads)
         self.former = {}
 
 
@@ -58,9 +66,14 @@ _limit = _Limit()
 def single_threaded_blas() -> Iterator[None]:
     """Hold BLAS to one thread. Import `scipy.linalg` first if you use it: it has its own BLAS."""
     limit = _limit  # In a forked child, a guard from before the fork must not count.
+    per_process, per_thread = _libraries("scipy.linalg" in sys.modules)
     try:
-        limit.acquire()
-        yield
+        limit.acquire(per_process)
+        if per_thread:
+            with _limit_in_thread(per_thread), tasks_within(partial(_limit_in_thread, per_thread)):
+                yield
+        else:
+            yield
     finally:
         limit.release()
 
@@ -103,11 +116,38 @@ def transformed(
 
 
 @cache
-def _libraries(with_scipy: bool) -> list[Any]:
+def _libraries(with_scipy: bool) -> _Libraries:
     """Find the loaded BLAS libraries. That is slow, so only SciPy's arrival repeats it."""
     from threadpoolctl import ThreadpoolController
 
-    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+    found = _Libraries([], [])
+    for library in ThreadpoolController().select(user_api="blas").lib_controllers:
+        api = library.internal_api
+        is_per_thread = api == "mkl" or (api == "openblas" and library.threading_layer == "openmp")
+        (found.per_thread if is_per_thread else found.per_process).append(library)
+    return found
+
+
+def _set_for_process(library: Any, n_threads: int) -> None:
+    # threadpoolctl lets the first thread that sets OpenBLAS's limit own it, and ignores the others.
+    # Any of our threads may be the next to set it, and none must shut out the user's.
+    if is_owned := library.internal_api == "openblas":
+        library.clear_controlling_thread(force=True)
+    library.set_num_threads(n_threads)
+    if is_owned:
+        library.clear_controlling_thread()
+
+
+@contextmanager
+def _limit_in_thread(libraries: list[Any]) -> Iterator[None]:
+    former = [library.num_threads for library in libraries]
+    try:
+        for library in libraries:
+            library.set_num_threads(1)
+        yield
+    finally:
+        for library, n_threads in zip(libraries, former, strict=True):
+            library.set_num_threads(n_threads)
 
 
 def _reset_in_child() -> None:

@@ -7,7 +7,7 @@ the flag that the kernels poll.
 
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
 from functools import partial
 from typing import Any, Self, TypeVar
@@ -18,7 +18,15 @@ from fastml._core.budget import thread_budget
 from fastml._core.pool import Crew
 from fastml._core.progress import Progress
 
-__all__ = ["Cancelled", "Job", "is_nested", "nested", "raise_if_cancelled", "thread_budget"]
+__all__ = [
+    "Cancelled",
+    "Job",
+    "is_nested",
+    "nested",
+    "raise_if_cancelled",
+    "tasks_within",
+    "thread_budget",
+]
 
 # The least work that repays waking a thread.
 SECONDS_PER_THREAD = 1e-4
@@ -28,9 +36,12 @@ SHORT_JOB_SECONDS = 8e-3
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
+_Setting = Callable[[], AbstractContextManager[None]]
 
 # The job whose task is running, and that task's share of its threads.
 _enclosing: ContextVar[tuple["Job | None", int]] = ContextVar("enclosing", default=(None, 0))
+# What a thread enters before it works for a job; see `tasks_within`.
+_setting: ContextVar[_Setting] = ContextVar("setting", default=nullcontext)
 
 
 class Cancelled(BaseException):
@@ -172,7 +183,8 @@ class Job:
 
     def _work(self, drain: Callable[[], None], share: int) -> None:
         _enclosing.set((self, share))
-        drain()
+        with _setting.get()():
+            drain()
 
     def _show_progress(self) -> None:
         if self._progress is not None:
@@ -209,3 +221,13 @@ def nested() -> Iterator[None]:
         yield
     finally:
         _enclosing.reset(token)
+
+
+@contextmanager
+def tasks_within(setting: _Setting) -> Iterator[None]:
+    """Have each thread that works for this block's jobs enter a setting that is a thread's own."""
+    token = _setting.set(setting)
+    try:
+        yield
+    finally:
+        _setting.reset(token)
