@@ -1,4 +1,5 @@
 import re
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -6,6 +7,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import sklearn
+from joblib import Memory
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import (
     cluster,
@@ -18,9 +20,10 @@ from sklearn import (
 )
 from sklearn.base import BaseEstimator
 
+from fastml import clone
 from fastml.compose import make_column_transformer
 from fastml.impute import SimpleImputer
-from fastml.pipeline import Pipeline, make_pipeline
+from fastml.pipeline import Pipeline, make_pipeline, make_union
 from fastml.preprocessing import (
     FunctionTransformer,
     OneHotEncoder,
@@ -342,3 +345,43 @@ def test_a_long_pipeline_prints_whole_with_a_line_for_each_step():
     lines = [line.strip() for line in repr(model).splitlines()]
     assert lines[:3] == ["Pipeline(", "steps=[", "('standardscaler-1', StandardScaler()),"]
     assert lines[22:] == ["('decisiontreeregressor', DecisionTreeRegressor()),", "],", ")"]
+
+
+class Counted(preprocessing.FunctionTransformer):
+    n_fits = 0
+
+    def fit(self, X, y=None):
+        Counted.n_fits += 1
+        return super().fit(X, y)
+
+
+@pytest.mark.parametrize("as_memory", [str, partial(Memory, verbose=0)], ids=["path", "object"])
+def test_memory_fits_a_foreign_step_once_for_each_input(as_memory, tmp_path, monkeypatch):
+    monkeypatch.setattr(Counted, "n_fits", 0)
+    X = pd.DataFrame({"size": np.arange(30.0), "colour": ["red", "blue", "green"] * 10})
+    y = X["size"] ** 2
+    columns = make_column_transformer((Counted(np.sqrt), ["size"]), remainder="passthrough")
+    steps = [("columns", columns), ("tree", DecisionTreeRegressor())]
+    cached = Pipeline(steps, memory=as_memory(tmp_path))
+
+    for depth in 1, 2, 3:
+        cached.set_params(tree__max_depth=depth).fit(X, y)
+    assert Counted.n_fits == 1
+    assert steps[0][1] is columns
+    assert not hasattr(columns, "transformers_")
+    assert_array_equal(cached.predict(X), clone(Pipeline(steps)).fit(X, y).predict(X))
+
+    Counted.n_fits = 0
+    cached.fit(X.assign(size=X["size"] + 1), y)
+    cached.fit(X, y, sample_weight=np.arange(1, 31))
+    cached.set_params(columns__counted__func=np.log1p).fit(X, y)
+    assert Counted.n_fits == 3
+
+
+@pytest.mark.parametrize(
+    "wrap", [make_pipeline, make_union, lambda part: make_column_transformer((part, [0]))]
+)
+@pytest.mark.parametrize("again", [clone, lambda whole: whole.set_output(transform=None)])
+def test_a_foreign_part_keeps_its_own_choice_of_output(wrap, again):
+    whole = again(wrap(preprocessing.FunctionTransformer(np.sqrt)))
+    assert whole.fit_transform([[4.0], [9.0]]).tolist() == [[2], [3]]

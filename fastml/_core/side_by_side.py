@@ -99,7 +99,7 @@ class SideBySide(NamedParts, Transformer):
         """Choose what this and its parts return: "default" arrays, "pandas" or "polars" frames."""
         super().set_output(transform=transform)
         for part in self._parts() + [part for _, part, *_ in self._fitted_parts]:
-            if hasattr(part, "set_output"):
+            if transform is not None and hasattr(part, "set_output"):
                 part.set_output(transform=transform)
         return self
 

@@ -65,7 +65,10 @@ class Transformer(Estimator):
         return in_sparse_style(matrix, X) if is_sparse(matrix) else matrix
 
     def __sklearn_clone__(self) -> Self:
-        return super().__sklearn_clone__().set_output(**self._sklearn_output_config)
+        twin = super().__sklearn_clone__()
+        if self._sklearn_output_config:  # Not by `set_output`, which would overrule the parts' own.
+            twin._sklearn_output_config = dict(self._sklearn_output_config)
+        return twin
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

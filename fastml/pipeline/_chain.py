@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from fastml._core.composite import (
-    NamedParts,
-    addressed_to,
-)
+from fastml._core.composite import NamedParts, addressed_to
+from fastml._core.estimator import clone
+from fastml._core.interop import runs_users_code
 from fastml._core.reshape import as_table, new_table
 from fastml._core.rows import Rows
 from fastml._core.schema import outline
@@ -28,12 +27,18 @@ Steps = Sequence[tuple[str, Any]]
 
 
 def fit_chain(
-    steps: Steps, rows: Rows, encoded: bool | None, table_params: Collection[str], verbose: bool
+    steps: Any,
+    rows: Rows,
+    encoded: bool | None,
+    table_params: Collection[str],
+    memory: Any,
+    verbose: bool,
 ) -> Any:
     """Fit each step on the output of the one before, and return the last one's output.
 
     That may be a table if `encoded`, and is not computed if that is None. The arguments named in
-    `table_params` pass through the steps before the one that takes them.
+    `table_params` pass through the steps before the one that takes them. With a `memory`, fitted
+    copies take the places of foreign transformers in `steps`.
     """
     has_columns = hasattr(type(rows.X), "columns") or isinstance(rows.X, Table)
     is_named = has_columns and outline(rows.X).names is not None
@@ -51,8 +56,14 @@ def fit_chain(
         elif later and is_sampler(step):
             rows = resample_step(step, rows, params)
         else:
-            encode = accepts_table(later, bool(encoded))
-            rows = rows._replace(X=fit_transform_step(step, rows.with_params(params), encode))
+            given = rows.with_params(params), accepts_table(later, bool(encoded))
+            # Our own steps fit in less time than it takes to hash their input.
+            if later and memory is not None and runs_users_code(step):
+                fitted, X = _cached(memory)(clone(step), *given)
+                steps[place] = name, fitted
+            else:
+                X = fit_transform_step(step, *given)
+            rows = rows._replace(X=X)
         if verbose:
             seconds = time.perf_counter() - started
             print(f"[Pipeline] step {place + 1} of {len(steps)}, {name}: {seconds:.1f} s")
@@ -116,6 +127,18 @@ def all_or_nothing(whole: Any) -> Iterator[None]:
         for part, state in zip(parts, saved, strict=True):
             part.__dict__ = state
         raise
+
+
+def _cached(memory: Any) -> Any:
+    from joblib import Memory
+
+    return (Memory(memory, verbose=0) if isinstance(memory, str) else memory).cache(
+        _fit_with_output
+    )
+
+
+def _fit_with_output(step: Any, rows: Rows, encoded: bool) -> tuple[Any, Any]:
+    return step, fit_transform_step(step, rows, encoded)
 
 
 def _with_names(matrix: Array, makers: Steps) -> Any:

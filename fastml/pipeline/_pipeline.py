@@ -67,7 +67,8 @@ class Pipeline(NamedParts):
         Arguments of `fit` that are tables, such as validation rows, and are to pass through the
         steps before the one that takes them.
     memory : str or joblib.Memory, optional
-        A hint only: nothing is cached.
+        Where to cache the fits of transformers that are, or hold, another library's code. Copies
+        of those are fitted, and replace them in `steps`. The last step is never cached.
     verbose : bool, default=False
         Whether to print the time that each step takes to fit.
 
@@ -231,7 +232,7 @@ class Pipeline(NamedParts):
     def set_output(self, *, transform: Output | None = None) -> Self:
         """Choose what each transformer returns: "default" arrays, "pandas" or "polars" frames."""
         for _, step in self.steps:
-            if hasattr(step, "set_output"):
+            if transform is not None and hasattr(step, "set_output"):
                 step.set_output(transform=transform)
         return self
 
@@ -265,7 +266,10 @@ class Pipeline(NamedParts):
     def _fit(self, rows: Rows, encoded: bool | None) -> Any:
         """Fit the steps. Return the last one's output, unless `encoded` is None."""
         with all_or_nothing(self):
-            return fit_chain(self.steps, rows, encoded, self.transform_input or (), self.verbose)
+            if self.memory is not None:
+                self.steps = list(self.steps)  # The caller's list keeps its unfitted steps.
+            options = self.transform_input or (), self.memory, self.verbose
+            return fit_chain(self.steps, rows, encoded, *options)
 
     def _fit_transform(
         self, X: Any, y: Any, sample_weight: Any, groups: Any, encoded: bool, **params: Any
