@@ -80,8 +80,8 @@ class DummyClassifier(_Baseline, Classifier):
 
     @fitting
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Count the classes. Only the shape and the column names of X are read."""
-        n_rows = self._learn_rows(X)
+        """Count the classes. X, of which only the shape and names are read, may be None."""
+        n_rows = self._learn_rows(y if X is None else X)
         self.classes_, codes = encode_labels(y, n_rows)
         totals = weigh(codes, len(self.classes_), read_weights(sample_weight, n_rows))[:-1]
         self.class_prior_ = totals / totals.sum()
@@ -174,8 +174,8 @@ class DummyRegressor(_Baseline, Regressor):
 
     @fitting
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Summarise the targets. Only the shape and the column names of X are read."""
-        n_rows = self._learn_rows(X)
+        """Summarise the targets. X, of which only the shape and names are read, may be None."""
+        n_rows = self._learn_rows(y if X is None else X)
         targets, weights = read_targets(y, n_rows), read_weights(sample_weight, n_rows)
         if self.strategy in ("constant", "quantile") and getattr(self, self.strategy) is None:
             raise ValueError(f"With strategy={self.strategy!r}, {self.strategy} must be given.")

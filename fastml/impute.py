@@ -22,7 +22,7 @@ from fastml._core.spread import column_spread
 from fastml._core.table import Table
 from fastml._core.threads import Job
 from fastml._core.transformer import TableTransformer
-from fastml._core.values import Array, Coded, missing_in, object_array, quote
+from fastml._core.values import TIME_KINDS, Array, Coded, missing_in, object_array, quote
 from fastml._core.weights import Weights
 
 __all__ = ["SimpleImputer"]
@@ -122,6 +122,7 @@ class SimpleImputer(TableTransformer):
 
     def _learn(self, table: Table, weights: Weights | None, X: Any) -> None:
         table = _with_gaps_at(table, self.missing_values)
+        self._unfillable(table, weights)
         fills, special = self._numeric_fills(table, weights), dict(self.schema_.special)
         if categorical := [index for index, column in special.items() if column.is_categorical]:
             fills = fills.astype(object)
@@ -199,14 +200,23 @@ class SimpleImputer(TableTransformer):
                 special[index] = Column(column.name, "category")
                 if value is None and self.strategy == "constant":
                     return _TEXT_FILLING
-        elif isinstance(value, str) and not column.is_categorical:
-            raise ValueError(
-                f"fill_value={value!r} cannot fill column {column.name!r}, which holds "
-                f"{column.kind}s. Give each kind of column its own imputer, in a ColumnTransformer."
-            )
         if value is not None:
             return value
         return _TEXT_FILLING if str in map(type, column.levels) else 0
+
+    def _unfillable(self, table: Table, weights: Weights | None = None) -> list[int]:
+        """Return the columns of numbers or times whose filling is text. Refuse gaps in them."""
+        if not (self.strategy == "constant" and isinstance(self.fill_value, str)):
+            return []
+        columns = table.schema.columns
+        unfit = [j for j in range(table.n_columns) if columns[j].kind in ("number", *TIME_KINDS)]
+        if unfit and len(gappy := _columns_with_gaps(select_columns(table, unfit), weights)):
+            column = columns[unfit[gappy[0]]]
+            raise ValueError(
+                f"fill_value={self.fill_value!r} cannot fill column {column.name!r}, which holds "
+                f"{column.kind}s. Give each kind of column its own imputer, in a ColumnTransformer."
+            )
+        return unfit
 
     @property
     def _expects_numbers(self) -> bool:
@@ -225,6 +235,7 @@ class SimpleImputer(TableTransformer):
         if len(kept := self._kept) < table.n_columns:
             table = select_columns(table, kept.tolist())
         fills, special = self.statistics_[kept], dict(table.schema.special)
+        fills[self._unfillable(table)] = np.nan
         for index, column in special.items():
             if column.is_categorical and not _is_gap(level := fills[index]):
                 fills[index] = column.code_of.get(level, len(column.levels))

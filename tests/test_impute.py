@@ -61,8 +61,14 @@ def test_text_markers_constants_and_unseen_categories():
     model = SimpleImputer(missing_values="?", strategy="constant").fit([["a"], ["?"]])
     found = model.transform([["?"], [None], ["new"]])
     assert found.ravel().tolist() == ["missing_value", "missing_value", "new"]
-    with pytest.raises(ValueError, match="cannot fill column 'x1', which holds numbers"):
-        SimpleImputer(strategy="constant", fill_value="none").fit([["a", 1]])
+
+
+def test_a_text_filling_passes_numbers_through_until_they_have_a_gap():
+    model = SimpleImputer(strategy="constant", fill_value="none")
+    assert model.fit_transform([["a", 1], [None, 2]]).tolist() == [["a", 1], ["none", 2]]
+    for use in model.transform, model.fit:
+        with pytest.raises(ValueError, match="cannot fill column 'x1', which holds numbers"):
+            use([["a", 1], ["a", None]])
 
 
 def test_empty_columns_are_dropped_with_a_warning_or_kept():

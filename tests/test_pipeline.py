@@ -385,3 +385,26 @@ def test_memory_fits_a_foreign_step_once_for_each_input(as_memory, tmp_path, mon
 def test_a_foreign_part_keeps_its_own_choice_of_output(wrap, again):
     whole = again(wrap(preprocessing.FunctionTransformer(np.sqrt)))
     assert whole.fit_transform([[4.0], [9.0]]).tolist() == [[2], [3]]
+
+
+def test_a_tuple_of_tables_passes_through_the_earlier_steps():
+    class Watcher(BaseEstimator):
+        def fit(self, X, y, X_val):
+            self.seen_ = [table.tolist() for table in X_val]
+            return self
+
+    model = make_pipeline(StandardScaler(), Watcher(), transform_input=["X_val"])
+    assert model.fit([[0], [2]], [0, 1], X_val=([[3]], [[5]]))[-1].seen_ == [[[2]], [[4]]]
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_a_function_that_renames_its_columns_hands_on_the_new_names(library):
+    suffixed = FunctionTransformer(feature_names_out=lambda _, names: names + "_same")
+    model = make_pipeline(suffixed, StandardScaler()).fit(library.DataFrame({"a": [1, 2]}))
+    assert model.get_feature_names_out().tolist() == ["a_same"]
+
+
+def test_a_part_may_give_a_polars_frame_with_no_columns():
+    parts = (FunctionTransformer(lambda X: X.select([])), ["a"]), ("passthrough", ["a"])
+    found = make_column_transformer(*parts).fit_transform(pl.DataFrame({"a": [1, 2]}))
+    assert found.tolist() == [[1], [2]]

@@ -101,6 +101,8 @@ def is_pairwise(model: Any) -> bool:
     """Say whether the model takes a kernel or distance for each pair of rows."""
     if steps := getattr(model, "steps", None):  # Later steps get what the first one makes.
         return is_pairwise(next((step for _, step in steps if hasattr(step, "fit")), None))
+    if not isinstance(model, Estimator | type) and _is_tagged_pairwise(model):
+        return True
     params = model.get_params() if has_params(model) else {}
     return any(
         value == "precomputed" and name.endswith(("kernel", "metric"))
@@ -169,6 +171,10 @@ def fit_arguments(estimator: Any, sample_weight: Any, groups: Any) -> dict[str, 
             "ignored. Use an estimator that takes them, or pass none."
         )
     return arguments | dict.fromkeys(names, sample_weight)
+
+
+def _is_tagged_pairwise(model: Any) -> bool:
+    return hasattr(model, "__sklearn_tags__") and model.__sklearn_tags__().input_tags.pairwise
 
 
 def _declared(estimator: Estimator) -> list[Any]:

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -23,6 +23,14 @@ def is_sparse(values: Any) -> bool:
     """Say whether this is one of SciPy's sparse matrices, without importing SciPy."""
     sparse = sys.modules.get("scipy.sparse")
     return sparse is not None and bool(sparse.issparse(values))
+
+
+def frame_library(values: Any) -> Literal["pandas", "polars"] | None:
+    """Name the library of a pandas or polars frame."""
+    for name in "pandas", "polars":
+        if name in sys.modules and isinstance(values, sys.modules[name].DataFrame):
+            return name
+    return None
 
 
 def to_array(values: Any) -> Any:

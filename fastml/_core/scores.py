@@ -42,7 +42,7 @@ def r_squared(
             present = weights > 0
             targets, predicted, weights = targets[present], predicted[present], weights[present]
         weights = np.ascontiguousarray(weights)
-    if len(targets) < 2:
+    if len(targets) < 2 and not forgive_bias:
         warn("R^2 is not defined for fewer than two rows.", UndefinedMetricWarning)
         return np.nan
     targets, predicted = (np.ascontiguousarray(v, np.float64) for v in (targets, predicted))

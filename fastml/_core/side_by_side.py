@@ -201,7 +201,8 @@ class SideBySide(NamedParts, Transformer):
             output = given if isinstance(part, str) else act(name, part, given)
             if not isinstance(output, Table):
                 output = output if hasattr(output, "shape") else np.asarray(output)
-                if len(output.shape) != 2 or output.shape[0] != n_rows:
+                # A polars frame with no columns has no rows either.
+                if len(output.shape) != 2 or (output.shape[1] and output.shape[0] != n_rows):
                     raise ValueError(
                         f"The output of {name!r} must be 2-D, with {n_rows:,} rows, but has shape "
                         f"{output.shape}."

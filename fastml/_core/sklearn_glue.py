@@ -53,13 +53,13 @@ def metadata_request(owner: type, requests: Requests) -> Any:
     return routing
 
 
-def helper_request(owner: type, method: str, names: list[str]) -> Any:
-    """Return a `MetadataRequest` by which a scorer's or splitter's `method` asks for `names`."""
+def helper_request(owner: type, method: str, wanted: Mapping[str, bool | str | None]) -> Any:
+    """Return a `MetadataRequest` for a scorer's or splitter's `method`."""
     from sklearn.utils.metadata_routing import MetadataRequest
 
     routing = MetadataRequest(owner=owner.__name__)
-    for name in names:
-        getattr(routing, method).add_request(param=name, alias=True)
+    for name, alias in wanted.items():
+        getattr(routing, method).add_request(param=name, alias=alias)
     return routing
 
 

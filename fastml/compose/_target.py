@@ -12,9 +12,9 @@ from fastml._core.parameters import Boolean, Choice, Satisfies
 from fastml._core.rows import Rows
 from fastml._core.schema import outline, require_cells
 from fastml._core.steps import fit_transform_step, is_transformer
-from fastml._core.targets import read_targets
 from fastml._core.weights import read_weights
 from fastml.linear_model import LinearRegression
+from fastml.linear_model._base import is_2d, mean_r2, read_target_columns
 from fastml.preprocessing._function import FUNCTION, FunctionTransformer, check_inverse
 
 
@@ -30,7 +30,7 @@ class TransformedTargetRegressor(Regressor):
     regressor : regressor, optional
         By default, `LinearRegression()`.
     transformer : transformer, optional
-        It gets the target as one column, and needs an `inverse_transform`.
+        It gets a column for each target, and needs an `inverse_transform`.
     func, inverse_func : callable, optional
         A function and its inverse, in place of `transformer`.
     check_inverse : bool, default=True
@@ -76,29 +76,37 @@ class TransformedTargetRegressor(Regressor):
         """Fit the transformer to y, and then the regressor, which gets the `fit_params`."""
         self._adopt_schema(outline(X))
         require_cells(n_rows := count_rows(X), self.n_features_in_)
-        column = read_targets(y, n_rows)[:, None].copy()  # a function may work in place
+        columns = read_target_columns(y, n_rows).copy()  # a function may work in place
         weights = read_weights(sample_weight, n_rows)
         if weights is not None:  # an absent row's target need not be in the function's domain
-            column[weights == 0] = column[weights.argmax()]
-        self.transformer_ = self._new_transformer()
-        rows = Rows(column.copy(), weights=weights)
-        targets = np.asarray(fit_transform_step(self.transformer_, rows, False)).reshape(-1)
-        if len(targets) == n_rows and not np.isfinite(targets).all():
-            row = np.isfinite(targets).argmin()
+            columns[weights == 0] = columns[weights.argmax()]
+        self.transformer_, self._is_flat = self._new_transformer(), not is_2d(y)
+        rows = Rows(columns.copy(), weights=weights)
+        targets = np.asarray(fit_transform_step(self.transformer_, rows, False)).reshape(n_rows, -1)
+        if not (is_finite := np.isfinite(targets).all(axis=1)).all():
+            row = is_finite.argmin()
             raise ValueError(
-                f"The transform of y is {targets[row]} in row {row}, where y is {column[row, 0]}."
+                f"The transform of y is {targets[row].squeeze()} in row {row}, where y is "
+                f"{columns[row].squeeze()}."
             )
         if self.check_inverse:
-            check_inverse(self.transformer_, column)
-        regressor = clone(self._parts()[0])
-        self.regressor_ = Rows(X, targets, weights, groups, fit_params).fit(regressor)
+            check_inverse(self.transformer_, columns)
+        rows = Rows(X, self._shaped(targets), weights, groups, fit_params)
+        self.regressor_ = rows.fit(clone(self._parts()[0]))
         return self
 
     def predict(self, X: Any, **predict_params: Any) -> NDArray[np.float64]:
-        """Return the regressor's predictions, in the units of y."""
+        """Return the regressor's predictions, in the units and the shape of y."""
         self._check_fitted()
-        predicted = np.reshape(self.regressor_.predict(X, **predict_params), (-1, 1))
-        return np.asarray(self.transformer_.inverse_transform(predicted)).reshape(-1)
+        predicted = np.column_stack([self.regressor_.predict(X, **predict_params)])
+        return self._shaped(np.column_stack([self.transformer_.inverse_transform(predicted)]))
+
+    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return R^2 in the units of y, averaged over the targets."""
+        return mean_r2(self.predict(X), y, sample_weight)
+
+    def _shaped(self, columns: NDArray[np.float64]) -> NDArray[np.float64]:
+        return columns[:, 0] if self._is_flat and columns.shape[1] == 1 else columns
 
     def _parts(self) -> list[Any]:
         """Leave out the transformer, which never sees X."""
@@ -116,6 +124,8 @@ class TransformedTargetRegressor(Regressor):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         if hasattr(regressor := self._parts()[0], "__sklearn_tags__"):
-            tags.input_tags = regressor.__sklearn_tags__().input_tags
+            inner = regressor.__sklearn_tags__()
+            tags.input_tags = inner.input_tags
+            tags.target_tags.multi_output = inner.target_tags.multi_output
         tags.regressor_tags.poor_score = True  # the transform may not suit the data
         return tags

@@ -55,9 +55,7 @@ class LinearRegressor(Regressor):
 
     def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return R^2: the weighted share of variance explained, averaged over the targets."""
-        predicted = self.predict(X)
-        targets = read_target_columns(y, len(predicted))
-        return float(r2_score(targets, predicted, sample_weight=sample_weight))
+        return mean_r2(self.predict(X), y, sample_weight)
 
     def _design(self, X: Any) -> Design:
         return Design(self._read_table(X), self.indicators_, self.n_jobs)
@@ -76,7 +74,7 @@ class LinearRegressor(Regressor):
         table = self._learn_table(X)
         weights = read_weights(sample_weight, table.n_rows)
         targets = self._read_targets(y, table.n_rows, weights)
-        self._learn_terms(table, weights, targets.shape[1] == 1 and not _is_2d(y))
+        self._learn_terms(table, weights, targets.shape[1] == 1 and not is_2d(y))
         design = Design(table, self.indicators_, self.n_jobs)
         return Problem(design, targets, weights, self._centred)
 
@@ -134,9 +132,15 @@ def read_target_columns(y: Any, n_rows: int) -> Floats:
     """Return finite targets, one column for each. Never write to them."""
     if (matrix := as_matrix(y)) is not None:
         return np.column_stack([read_targets(column, n_rows) for column in matrix.T])
-    if _is_2d(y):
+    if is_2d(y):
         y = np.asarray(y)[:, 0]
     return read_targets(y, n_rows)[:, None]
+
+
+def mean_r2(predicted: Floats, y: ArrayLike, sample_weight: ArrayLike | None) -> float:
+    """Return R^2, averaged over the targets."""
+    targets = read_target_columns(y, len(predicted))
+    return float(r2_score(targets, predicted, sample_weight=sample_weight))
 
 
 def fits_in_a_square(design: Design, side: int) -> bool:
@@ -207,7 +211,8 @@ def solve_penalised(
     return solution
 
 
-def _is_2d(y: Any) -> bool:
+def is_2d(y: Any) -> bool:
+    """Say whether targets come as a table, even of one column."""
     return len(y.shape if hasattr(y, "shape") else np.asarray(y, object).shape) == 2
 
 

@@ -11,6 +11,11 @@ from fastml.metrics._curves import (
     roc_curve,
     top_k_accuracy_score,
 )
+from fastml.metrics._deviance import (
+    mean_gamma_deviance,
+    mean_poisson_deviance,
+    mean_tweedie_deviance,
+)
 from fastml.metrics._labels import (
     accuracy_score,
     balanced_accuracy_score,
@@ -77,9 +82,12 @@ __all__ = [
     "max_error",
     "mean_absolute_error",
     "mean_absolute_percentage_error",
+    "mean_gamma_deviance",
     "mean_pinball_loss",
+    "mean_poisson_deviance",
     "mean_squared_error",
     "mean_squared_log_error",
+    "mean_tweedie_deviance",
     "median_absolute_error",
     "pairwise_distances",
     "precision_recall_curve",

@@ -91,7 +91,7 @@ def confusion_matrix(
     matrix = _matrix(pairs, labels)
     if normalize is None:
         is_whole = pairs.are_counts or np.asarray(sample_weight).dtype.kind in "biu"
-        return matrix.astype(np.int64) if is_whole else matrix
+        return matrix.astype(np.int64) if is_whole and matrix.max() < 2.0**63 else matrix
     totals = matrix.sum({"true": 1, "pred": 0, "all": None}[normalize], keepdims=True)
     return np.asarray(matrix / np.where(totals, totals, 1))
 

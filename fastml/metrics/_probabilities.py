@@ -16,11 +16,12 @@ _SUM_TOLERANCE = 1e-4
 
 def log_loss(
     y_true: ArrayLike,
-    y_proba: ArrayLike,
+    y_proba: ArrayLike | None = None,
     *,
     normalize: bool = True,
     sample_weight: ArrayLike | None = None,
     labels: ArrayLike | None = None,
+    y_pred: ArrayLike | None = None,
 ) -> float:
     """Return the mean of minus the natural logarithm of the true class's probability.
 
@@ -36,12 +37,17 @@ def log_loss(
     sample_weight : array-like of shape (n_rows,), optional
     labels : array-like, optional
         The classes, if `y_true` lacks some.
+    y_pred : array-like, optional
+        scikit-learn's other name for `y_proba`.
 
     Examples
     --------
     >>> round(log_loss(["no", "yes"], [[0.5, 0.5], [0.5, 0.5]]), 4)
     0.6931
     """
+    if (y_proba is None) == (y_pred is None):
+        raise TypeError("log_loss needs the probabilities once, as y_proba or as y_pred.")
+    y_proba = y_pred if y_proba is None else y_proba
     truth = read_truth(y_true, sample_weight)
     shares = _read_probabilities(truth, y_proba)
     codes = truth.with_classes(labels, shares.shape[1] if shares.ndim == 2 else 2, "y_proba").codes

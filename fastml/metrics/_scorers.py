@@ -3,9 +3,9 @@
 import difflib
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cache
-from typing import Any
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,14 +13,15 @@ from fastml._core.interop import takes_argument
 from fastml._core.parameters import Choice
 from fastml._core.sklearn_glue import helper_request
 from fastml._core.values import Array, quote
-from fastml.metrics import _curves, _labels, _probabilities, _rates, _regression
+from fastml.metrics import _curves, _deviance, _labels, _probabilities, _rates, _regression
 from fastml.metrics._inputs import find_positive
 
 METHOD = Choice("predict", "predict_proba", "predict_log_proba", "decision_function")
+_SEVERAL = list, tuple, set, Mapping
 _RANKING_METHODS = ("decision_function", "predict_proba")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Scorer:
     """A metric as `scorer(estimator, X, y, sample_weight=None)`. `make_scorer` builds one."""
 
@@ -28,6 +29,7 @@ class Scorer:
     methods: tuple[str, ...] = ("predict",)
     sign: int = 1
     options: Mapping[str, Any] = field(default_factory=dict)
+    weights_request: bool | str | None = True
 
     def __call__(self, estimator: Any, X: Any, y_true: Any, sample_weight: Any = None) -> float:
         method = self.method_of(estimator)
@@ -40,7 +42,16 @@ class Scorer:
 
     def get_metadata_routing(self) -> Any:
         """Tell scikit-learn's routing to pass weights."""
-        return helper_request(type(self), "score", ["sample_weight"])
+        return helper_request(type(self), "score", {"sample_weight": self.weights_request})
+
+    def set_score_request(self, *, sample_weight: bool | str | None = True) -> Self:
+        """Ask scikit-learn's routing for weights under another name or, with False, ignore them."""
+        self.weights_request = sample_weight
+        return self
+
+    def _accept_sample_weight(self) -> bool:
+        """Answer scikit-learn's searches, which ask each of several scorers."""
+        return True
 
     def method_of(self, estimator: Any) -> str:
         """Name the method of the estimator whose output the metric takes."""
@@ -60,7 +71,7 @@ class Scorer:
                 output = self._of_positive_class(output, classes, options)
             if self.metric in _TOLD_THE_CLASSES:  # since a fold may lack some
                 options.setdefault("labels", classes)
-        if sample_weight is not None:
+        if sample_weight is not None and self.weights_request is not False:
             options["sample_weight"] = sample_weight
         return self.sign * float(_call(self.metric, y_true, output, **options))
 
@@ -131,7 +142,7 @@ def get_scorer(scoring: Any) -> Any:
                 f"scoring={scoring!r} is not a valid scoring value.{hint} "
                 "fastml.metrics.get_scorer_names() lists them all."
             )
-        return _named_scorers()[scoring]
+        return replace(_named_scorers()[scoring])  # A copy, which the caller may change.
     if scoring is not None and not callable(scoring):
         raise TypeError(f"scoring must be a name or a scorer(estimator, X, y); got {scoring!r}.")
     if inspect.isfunction(scoring) and takes_argument(scoring, "y_true") and _is_metric(scoring):
@@ -142,8 +153,16 @@ def get_scorer(scoring: Any) -> Any:
     return scoring
 
 
-def check_scoring(estimator: Any = None, scoring: Any = None, *, allow_none: bool = False) -> Any:
-    """Return the scorer for `scoring`; for None, one that calls the estimator's own `score`."""
+def check_scoring(
+    estimator: Any = None, scoring: Any = None, *, allow_none: bool = False, raise_exc: bool = True
+) -> Any:
+    """Return the scorer for `scoring`; for None, one that calls the estimator's own `score`.
+
+    For a list or dict of them, it returns a dict of scores. A scorer's error is always raised.
+    """
+    Choice(True).check("raise_exc", raise_exc)
+    if isinstance(scoring, _SEVERAL):
+        return partial(apply_scorers, read_scorers(estimator, scoring))
     if scoring is not None:
         return get_scorer(scoring)
     if hasattr(estimator, "score"):
@@ -155,7 +174,7 @@ def check_scoring(estimator: Any = None, scoring: Any = None, *, allow_none: boo
 
 def read_scorers(estimator: Any, scoring: Any) -> dict[str, Any]:
     """Return by name the scorers of any `scoring=`. A single one is called "score"."""
-    if not isinstance(scoring, list | tuple | set | Mapping):
+    if not isinstance(scoring, _SEVERAL):
         return {"score": check_scoring(estimator, scoring)}
     if not scoring or not all(isinstance(name, str) for name in scoring):
         raise ValueError(
@@ -169,7 +188,7 @@ def read_scorers(estimator: Any, scoring: Any) -> dict[str, Any]:
 
 
 def apply_scorers(
-    scorers: Mapping[str, Any], model: Any, X: Any, y: Any, sample_weight: Any
+    scorers: Mapping[str, Any], model: Any, X: Any, y: Any = None, sample_weight: Any = None
 ) -> dict[str, float]:
     """Return the scores by name, predicting once for all. A callable may return a dict of them."""
     outputs: dict[str, Array] = {}
@@ -181,7 +200,7 @@ def apply_scorers(
                 outputs[method] = getattr(model, method)(X)
             scores[name] = scorer.judge(model, outputs[method], y, sample_weight)
         else:
-            found = _call(scorer, model, X, y, **weights)
+            found = _call(scorer, model, *_given(X, y), **weights)
             named = found if isinstance(found, Mapping) else {name: found}
             scores |= {key: float(value) for key, value in named.items()}
     return scores
@@ -199,7 +218,12 @@ def metrics_of(scorers: Mapping[str, Any]) -> list[Any]:
 
 def own_score(estimator: Any, X: Any, y_true: Any = None, **weights: Any) -> float:
     """Score a model by its own `score` method."""
-    return float(_call(estimator.score, X, y_true, **weights))
+    return float(_call(estimator.score, *_given(X, y_true), **weights))
+
+
+def _given(X: Any, y: Any) -> tuple[Any, ...]:
+    """Leave out a y of None, which the score of an unsupervised model need not take."""
+    return (X,) if y is None else (X, y)
 
 
 def _call(function: Any, /, *args: Any, **options: Any) -> Any:
@@ -257,6 +281,8 @@ def _named_scorers() -> dict[str, Scorer]:
         _regression.max_error,
         _regression.mean_absolute_error,
         _regression.mean_absolute_percentage_error,
+        _deviance.mean_gamma_deviance,
+        _deviance.mean_poisson_deviance,
         _regression.mean_squared_error,
         _regression.mean_squared_log_error,
         _regression.median_absolute_error,

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from fastml._core.memory import require_memory
 from fastml._core.output import is_sparse
-from fastml._core.parameters import N_JOBS
+from fastml._core.parameters import N_JOBS, Choice
 from fastml._core.schema import unseen_reported
 from fastml._core.table import Table, read_table
 from fastml._core.threads import Job
@@ -37,6 +37,7 @@ def pairwise_distances(
     metric: str | Callable[..., float] = "euclidean",
     *,
     n_jobs: int | None = None,
+    ensure_all_finite: bool = True,
     categorical_features: Any = None,
     **params: Any,
 ) -> NDArray[np.float64]:
@@ -52,6 +53,8 @@ def pairwise_distances(
         a function of two rows. Hamming and Gower take categories, and Gower missing numbers too.
     n_jobs : int, optional
         The most threads to use. A callable runs on one, unless this is given.
+    ensure_all_finite : True
+        Infinity is always refused, and so are gaps unless the metric has a rule for them.
     categorical_features : list, optional
         Columns of numbers that stand for categories.
     **params
@@ -67,6 +70,7 @@ def pairwise_distances(
     """
     METRIC.check("The 'metric' parameter", metric)
     N_JOBS.check("The 'n_jobs' parameter", n_jobs)
+    Choice(True).check("The 'ensure_all_finite' parameter", ensure_all_finite)
     tables = [read_table(X, categorical_features, n_jobs)]
     if metric == "precomputed":
         resolve(metric, params)

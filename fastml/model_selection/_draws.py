@@ -70,6 +70,8 @@ class ShuffleSplit(Splitter):
         train, test = self.train_size, self.test_size
         if train is None and test is None:
             test = self._default_test_size
+        if train and test and max(train, test) < 1 < train + test:
+            raise ValueError(f"train_size={train} and test_size={test} add up to more than 1.")
         n_train, n_test = (
             size if size is None or size >= 1 else rounded(size * count)
             for size, rounded in ((train, math.floor), (test, math.ceil))

@@ -178,6 +178,11 @@ class GroupKFold(_Folds, GroupSplitter):
 class StratifiedGroupKFold(GroupKFold, StratifiedKFold):
     """`GroupKFold` in which every fold has, as nearly as groups allow, its share of each class."""
 
+    def __init__(
+        self, n_splits: int = 5, shuffle: bool = False, random_state: RandomState = None
+    ) -> None:
+        super().__init__(n_splits, shuffle=shuffle, random_state=random_state)
+
     def _deal(self, n_rows: int, y: Any, groups: Any, shuffler: Shuffler | None) -> Iterator[Array]:
         classes, labels = read_strata(y, n_rows)
         self._check_sizes(classes, totals := np.bincount(labels))

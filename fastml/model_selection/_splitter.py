@@ -51,7 +51,7 @@ class Splitter:
 
     def get_metadata_routing(self) -> Any:
         """Tell scikit-learn's routing whether to pass groups."""
-        wanted = ["groups"] if isinstance(self, GroupSplitter) else []
+        wanted = {"groups": True} if isinstance(self, GroupSplitter) else {}
         return helper_request(type(self), "split", wanted)
 
     def __repr__(self) -> str:

@@ -50,7 +50,7 @@ def fit_chain(
             rows = rows._replace(X=_with_names(rows.X, steps[:place]))
         params = addressed_to(rows.params, name)
         for key in params.keys() & table_params:
-            params[key] = pass_through(steps, params[key], place)
+            params[key] = _passed_each(steps, params[key], place)
         if not later and encoded is None:
             rows.with_params(params).fit(step)
         elif later and is_sampler(step):
@@ -127,6 +127,13 @@ def all_or_nothing(whole: Any) -> Iterator[None]:
         for part, state in zip(parts, saved, strict=True):
             part.__dict__ = state
         raise
+
+
+def _passed_each(steps: Steps, given: Any, n_steps: int) -> Any:
+    """Transform a table, or each of a tuple of them."""
+    if isinstance(given, tuple):
+        return tuple(_passed_each(steps, table, n_steps) for table in given)
+    return pass_through(steps, given, n_steps)
 
 
 def _cached(memory: Any) -> Any:

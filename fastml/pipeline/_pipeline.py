@@ -64,8 +64,8 @@ class Pipeline(NamedParts):
         All but the last are transformers, or samplers (with `fit_resample`), which act in `fit`
         only. "passthrough" or None skips a step. The steps are fitted in place.
     transform_input : list of str, optional
-        Arguments of `fit` that are tables, such as validation rows, and are to pass through the
-        steps before the one that takes them.
+        Arguments of `fit` that are tables or tuples of them, such as validation rows, and are to
+        pass through the steps before the one that takes them.
     memory : str or joblib.Memory, optional
         Where to cache the fits of transformers that are, or hold, another library's code. Copies
         of those are fitted, and replace them in `steps`. The last step is never cached.

@@ -10,7 +10,7 @@ from fastml._core.composite import available_if
 from fastml._core.errors import warn
 from fastml._core.estimator import Traits, fitting
 from fastml._core.interop import count_rows, take_rows
-from fastml._core.output import is_sparse, to_array, to_frame
+from fastml._core.output import frame_library, is_sparse, to_array, to_frame
 from fastml._core.parameters import Boolean, Choice, Instance, Satisfies
 from fastml._core.schema import Schema, outline
 from fastml._core.transformer import Transformer
@@ -92,13 +92,16 @@ class FunctionTransformer(Transformer):
         result = self._validated(X)
         if self.func is not None:
             result = self.func(result, **self.kw_args or {})
-        if self._output == "default":
+        library = self._output
+        if library == "default" and self.feature_names_out is not None:
+            library = frame_library(result) or library  # A frame must bear the promised names.
+        if library == "default":
             return result
         if self.feature_names_out is None:
             names = object_array([column.name for column in outline(result).columns])
         else:
             names = self.get_feature_names_out()
-        return to_frame(result, names, self._output, X)
+        return to_frame(result, names, library, X if self._output != "default" else result)
 
     def inverse_transform(self, X: Any) -> Any:
         """Return the result of `inverse_func`."""

@@ -43,3 +43,12 @@ def test_a_bad_transform_is_named():
 def test_the_default_regressor_is_least_squares():
     model = TransformedTargetRegressor(**LOG).fit([[0], [1], [2]], [1, 10, 100])
     assert_allclose(model.predict([[3]]), [1000])
+
+
+@pytest.mark.parametrize("settings", [LOG, {"transformer": PowerTransformer()}])
+@pytest.mark.parametrize("targets", [np.c_[y], np.c_[y, y**2 + 1]], ids=["one", "two"])
+def test_a_table_of_targets_gives_a_table_of_predictions(settings, targets):
+    ours = TransformedTargetRegressor(**settings).fit(X, targets)
+    theirs = compose.TransformedTargetRegressor(**settings).fit(X, targets)
+    assert_allclose(ours.predict(X), theirs.predict(X), strict=True)
+    assert_allclose(ours.score(X, targets), theirs.score(X, targets))

@@ -30,6 +30,15 @@ EXPECTED_FAILURES = {
     "check_sample_weight_equivalence_on_sparse_data": BAGS + NEIGHBOURS + MACHINES,
     "check_estimators_overwrite_params": ("Pipeline", "FeatureUnion"),
 }
+FUNCTION_PACKAGES = [
+    "compose",
+    "feature_selection",
+    "inspection",
+    "metrics",
+    "model_selection",
+    "pipeline",
+    "tree",
+]
 # An argument that scikit-learn keeps for its own ensembles, and tells users to leave alone.
 INTERNAL_ARGUMENTS = {"check_input"}
 # Callbacks, and routing for arguments that are only hints or switches.
@@ -67,6 +76,10 @@ def assert_takes_the_same_arguments(ours, theirs):
             assert ours[parameter.name].kind is parameter.kind, parameter.name
 
 
+def positional(parameters):
+    return [name for name, p in parameters.items() if p.kind is p.POSITIONAL_OR_KEYWORD]
+
+
 def test_estimators_are_found():
     assert PACKAGES
 
@@ -100,6 +113,19 @@ def test_the_manual_lists_exactly_the_expected_failures():
 @every_namesake
 def test_parameters_and_defaults_are_scikit_learns(cls):
     assert_takes_the_same_arguments(cls, namesake(cls))
+
+
+@pytest.mark.parametrize("package", FUNCTION_PACKAGES)
+def test_functions_and_splitters_take_scikit_learns_arguments(package):
+    ours, theirs = (importlib.import_module(f"{top}.{package}") for top in ("fastml", "sklearn"))
+    for name in ours.__all__:
+        if hasattr(theirs, name) and not hasattr(getattr(ours, name), "fit"):
+            wanted = inspect.signature(getattr(theirs, name)).parameters
+            taken = inspect.signature(getattr(ours, name)).parameters
+            assert positional(taken)[: len(positional(wanted))] == positional(wanted), name
+            assert {key for key, p in wanted.items() if p.kind is p.KEYWORD_ONLY} <= set(taken), (
+                name
+            )
 
 
 @every_namesake

@@ -15,7 +15,7 @@ from fastml.exceptions import UndefinedMetricWarning
 rng = np.random.default_rng(0)
 Y, PREDICTED = rng.integers(0, 2, (2, 90))
 SCORES = (rng.integers(0, 6, 90) + 2 * Y) / 8
-REGRESSION_WORDS = ("_error", "r2", "variance")
+REGRESSION_WORDS = ("deviance", "_error", "r2", "variance")
 
 
 def test_small_integers_do_not_wrap():
@@ -148,6 +148,7 @@ def test_every_named_scorer(name):
     )
     is_regression = any(word in name for word in REGRESSION_WORDS) and name != "neg_error_rate"
     y = Y + PREDICTED if "_ov" in name or name.endswith(("macro", "k_accuracy")) else Y
+    y = y + 2 if "deviance" in name else y
     model = (LinearRegression() if is_regression else LogisticRegression(C=100)).fit(X, y)
     if name in theirs.get_scorer_names():
         expected = theirs.get_scorer(name)(

@@ -1,5 +1,7 @@
 """Metrics equal scikit-learn's on inputs with ties and weights."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -213,3 +215,31 @@ def test_top_k_accuracy_with_ties(draw, k):
     assert_same("top_k_accuracy_score", y, scores, k=k, **options)
     for column in scores[:, 0], scores[:, 0] - 0.25:
         assert_same("top_k_accuracy_score", y > "bee", column, k=1, sample_weight=w)
+
+
+@pytest.mark.parametrize("power", [-1, 0, 1, 1.5, 2, 3])
+def test_deviances(draw, power):
+    rng, n_rows, w = draw
+    y, predicted = rng.poisson(2, n_rows) + (power >= 2) - (power <= 0), rng.gamma(3, size=n_rows)
+    assert_same("mean_tweedie_deviance", y, predicted, sample_weight=w, power=power)
+    if name := {1: "mean_poisson_deviance", 2: "mean_gamma_deviance"}.get(power):
+        assert_same(name, np.tile(y, 20), np.tile(predicted, 20))
+
+
+@pytest.mark.parametrize(
+    ("y", "predicted", "power", "cause"),
+    [(1, 0, 1, "y_pred above 0"), (-1, 1, 1, "0 or more"), (0, 1, 2, "y_true above 0")],
+)
+def test_a_deviance_refuses_values_outside_its_range_unless_absent(y, predicted, power, cause):
+    deviance = partial(ours.mean_tweedie_deviance, [2, y], [2, predicted], power=power)
+    assert deviance(sample_weight=[1, 0]) == 0
+    with pytest.raises(ValueError, match=cause):
+        deviance()
+
+
+def test_corners_that_scripts_reach():
+    assert_same("explained_variance_score", [1.0], [3.0])
+    assert ours.log_loss(y_true=[0, 1], y_pred=[0.5, 0.5]) == pytest.approx(np.log(2))
+    with pytest.raises(TypeError, match="once"):
+        ours.log_loss([0, 1], [0.5, 0.5], y_pred=[0.5, 0.5])
+    assert ours.confusion_matrix([0, 0], [0, 0], sample_weight=[2**62] * 2).item() == 2.0**63

@@ -79,7 +79,7 @@ def test_booleans_and_dates_are_scaled_and_categories_are_left():
 def test_a_function_gets_the_table_as_it_came():
     frame = pd.DataFrame({"a": [1.0, 4.0]})
     model = FunctionTransformer(np.sqrt, np.square, feature_names_out=lambda _, names: names + "!")
-    pd.testing.assert_frame_equal(model.fit_transform(frame), frame**0.5)
+    pd.testing.assert_frame_equal(model.fit_transform(frame), (frame**0.5).add_suffix("!"))
     assert_array_equal(model.inverse_transform(frame), frame**2)
     assert list(model.set_output(transform="pandas").transform(frame)) == ["a!"]
     assert type(FunctionTransformer(validate=True).fit_transform(frame)) is np.ndarray
