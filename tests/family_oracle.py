@@ -5,6 +5,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import kl_div
 
 from fastml.tree import C45Classifier
 from tests.tree_oracle import goes_left
@@ -27,6 +28,10 @@ def entropy(sums):
 def impurity(criterion, y, weights):
     if criterion == "squared_error":
         return np.cov(y, aweights=weights, ddof=0) if len(y) > 1 else 0
+    if criterion == "absolute_error":
+        return (np.abs(y[:, None] - y) @ weights).min() / weights.sum()
+    if criterion == "poisson":
+        return np.average(kl_div(y, np.average(y, weights=weights)), weights=weights)
     shares = np.bincount(y, weights) / weights.sum()
     if criterion == "gini":
         return 1 - shares @ shares
@@ -52,6 +57,8 @@ class Textbook:
         if (sizes >= self.lightest).sum() < 2 or (
             not self.is_c45 and counts[counts > 0].min() < self.model.min_samples_leaf
         ):
+            return None
+        if criterion == "poisson" and not np.bincount(branches[known], y[known])[sizes > 0].all():
             return None
         cost = sum(
             sizes[b] * impurity(criterion, y[branches == b], weights[branches == b])
@@ -154,7 +161,7 @@ def certify_by_textbook(model, X, y, weights, categories):
         if best:
             column = tree.feature[node]
             assert column in best, f"node {node} splits on {column}, not on one of {best}"
-            if best[column].gain > SLACK:  # otherwise classification error asks Gini
+            if best[column].gain > SLACK:  # otherwise another criterion may choose
                 assert column == min(best)
                 np.testing.assert_allclose(tree.threshold[node], best[column].threshold)
             for child, share in shares_of_children(tree, node, X[:, column], shared).items():

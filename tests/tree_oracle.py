@@ -7,6 +7,7 @@ threshold from its own end, in extended precision where the platform has it.
 import math
 
 import numpy as np
+from scipy.special import xlogy
 
 from fastml.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
@@ -17,7 +18,7 @@ MOST_ENUMERATED = 10
 
 
 def new_tree(criterion, **parameters):
-    kind = DecisionTreeRegressor if criterion == "squared_error" else DecisionTreeClassifier
+    kind = DecisionTreeRegressor if criterion in REGRESSIONS else DecisionTreeClassifier
     return kind(criterion=criterion, **parameters)
 
 
@@ -59,12 +60,16 @@ def certify(model, X, y, weights=None, *, categories=()):
     for node, depth, rows in rows_by_node(tree, X):
         try:
             assert tree.n_node_samples[node] == len(rows) > 0, "count"
-            summary = (Classes if is_classifier else Targets)(model, y[rows], weights[rows])
+            summary = REGRESSIONS.get(model.criterion, Classes)(model, y[rows], weights[rows])
             summary.check(tree, node)
             is_open = not summary.is_pure and limits.may_split(depth, len(rows))
             if tree.children_left[node] >= 0:
                 assert is_open, "a node that must be a leaf was split"
-                _check_split(model, node, Search(X[rows], summary, limits, categories))
+                search = Search(X[rows], summary, limits, categories)
+                if model.criterion == "absolute_error" and not _has_gained(model, node, search):
+                    summary = Targets(model, y[rows], weights[rows])
+                    search = Search(X[rows], summary, limits, categories)
+                _check_split(model, node, search)
             elif is_open and tree.n_leaves != model.max_leaf_nodes:
                 _check_leaf(model, Search(X[rows], summary, limits, categories))
         except AssertionError as error:
@@ -156,6 +161,48 @@ class Targets(Summary):
         return left[..., 2] ** 2 / left[..., 1] + right[..., 2] ** 2 / right[..., 1]
 
 
+class Counts(Targets):
+    """Half the Poisson deviance. The stats are sums of target / mean, less 1 and as it is."""
+
+    def __init__(self, model, targets, weights):
+        super().__init__(model, targets, weights)
+        self.impurity_unit = mean = self.weights @ targets / self.total or 1
+        offsets = targets.astype(np.longdouble) - targets[np.abs(targets - mean).argmin()]
+        excess = (offsets - self.weights @ offsets / self.total) / mean
+        self.stats = self.stack(self.weights[:, None] * np.column_stack([excess, targets / mean]))
+        self.cost = self.saving(self.stats.astype(np.float64)).sum()
+
+    def saving(self, side):
+        excess, ratio = side[..., 2] / side[..., 1], side[..., 3] / side[..., 1]
+        series = sum((-excess.clip(-1, 1)) ** k / (k * (k - 1)) for k in range(2, 18))
+        return side[..., 1] * np.where(abs(excess) < 0.1, series, xlogy(ratio, ratio) - excess)
+
+    def gain(self, left, right):
+        has_zeros_only = (left[..., 3] == 0) | (right[..., 3] == 0)
+        return np.where(has_zeros_only, -np.inf, self.saving(left) + self.saving(right))
+
+
+class Deviations(Summary):
+    """Absolute error. The stats are the errors of predicting each distinct target."""
+
+    def __init__(self, model, targets, weights):
+        super().__init__(targets, weights)
+        guesses, slots = np.unique(targets, return_inverse=True)
+        self.impurity_unit = np.ptp(targets) or 1
+        errors = np.abs(targets[:, None] - guesses) / self.impurity_unit
+        self.stats = self.stack(self.weights[:, None] * errors)
+        self.cost = self.stats[:, 2:].sum(axis=0).min()
+        shares = np.bincount(slots, weights / self.weight_unit).cumsum() / self.total
+        self.value = guesses[shares.searchsorted([0.5 - 1e-13, 0.5 + 1e-13])].mean()
+        self.value_slack = 0
+
+    def gain(self, left, right):
+        return self.cost - (left[..., 2:].min(axis=-1) + right[..., 2:].min(axis=-1))
+
+
+REGRESSIONS = {"squared_error": Targets, "poisson": Counts, "absolute_error": Deviations}
+
+
 class Search:
     """Every allowed split of one node: `gains`, and where each is."""
 
@@ -215,6 +262,14 @@ def _check_leaf(model, search):
         if len(barren) >= model.max_features_:
             return
     assert not is_worthwhile.any(), f"a leaf could gain {gains.max() / cost} of its cost"
+
+
+def _has_gained(model, node, search):
+    """Whether absolute error chose the split. If none gains anything, squared error must."""
+    gains = search.gains
+    if model.max_features_ < model.n_features_in_:
+        gains = gains[search.columns == model.tree_.feature[node]]
+    return gains.max() > 1e-12 * search.summary.cost
 
 
 def _check_split(model, node, search):

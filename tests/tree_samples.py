@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
 
 # A criterion and its number of classes. Gini on two classes has its own route, like regression.
 TASKS = [("squared_error", 0), ("gini", 2), ("entropy", 2), ("gini", 5), ("entropy", 4)]
@@ -103,3 +104,16 @@ def draw_mixed(rng, n_rows, n_classes):
     y = np.sin(2 * X).sum(axis=1) + rng.normal(0, 0.5, n_rows)
     X[rng.random(X.shape) < [0.15, 0.15, 0.1, 0, 0.3]] = np.nan
     return X, y.argsort().argsort() * n_classes // n_rows if n_classes else y
+
+
+def draw_sparse(rng, n_rows, n_columns):
+    """A table with one stored value in about 25 cells, among them zeros, and its dense twin."""
+    shares = np.full(n_columns, 0.015)
+    shares[rng.integers(0, n_columns, 2)] = rng.random(), 1
+    rows, columns = np.nonzero(rng.random((n_rows, n_columns)) < shares)
+    values = rng.normal(pick(rng, [0, 2]), 2, len(rows)).round(pick(rng, [0, 1, 9]))
+    values[rng.random(len(rows)) < 0.05] = 0
+    values[rng.random(len(rows)) < pick(rng, [0, 0.1])] = np.nan
+    sparse = csr_array((values, (rows, columns)), (n_rows, n_columns))
+    dense = sparse.toarray()
+    return sparse, dense, dense[:, np.argsort(-shares)[:3]]

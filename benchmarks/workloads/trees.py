@@ -1,6 +1,7 @@
 """Decision trees and random forests."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -66,6 +67,17 @@ def tree_and_forest(
     ]
 
 
+def by_criterion(criterion: str, load: Load, n_trees: int) -> list[Workload]:
+    """Of the peers, only scikit-learn has these regression criteria."""
+    name = criterion.replace("_", "-")
+    makers = {"tree": trees, "forest": partial(forests, n_trees)}
+    models = {kind: make("Regressor", criterion=criterion) for kind, make in makers.items()}
+    return [
+        fit(f"{kind}-fit-{name}", {who: made[who] for who in (OURS, REFERENCE)}, load, target=2)
+        for kind, made in models.items()
+    ]
+
+
 def fit_flights_frame(
     name: str, make: Callable[..., dict[str, MakeModel]], load: Load, target: float | None = None
 ) -> Workload:
@@ -86,6 +98,13 @@ def fit_adult_frame(name: str, models: dict[str, MakeModel]) -> Workload:
     return Workload(name, each(fitting, models, partial(codes, "adult")) | {OURS: ours})
 
 
+def event_counts() -> Data:
+    """Counts with a mean near 1.4, whose log rate is Friedman's function."""
+    data, rng = friedman(100_000), np.random.default_rng(0)
+    y, y_test = (rng.poisson(np.exp(y / 5 - 3)) for y in (data.y, data.y_test))
+    return replace(data, y=y, y_test=y_test)
+
+
 def flights_polars() -> Data:
     return frame("flights").convert(pl.from_pandas)
 
@@ -93,6 +112,7 @@ def flights_polars() -> Data:
 synthetic_100k = partial(synthetic, 100_000)
 letter = partial(codes, "letter")
 mnist = partial(codes, "mnist_5k")
+california = partial(codes, "california_housing")
 flights = partial(codes, "flights")
 flights_pandas = partial(frame, "flights")
 
@@ -128,11 +148,13 @@ EXTRA = [
     *tree_and_forest("entropy", synthetic_100k, 50, criterion="entropy"),
     *tree_and_forest("entropy-letter", letter, 100, criterion="entropy"),
     *tree_and_forest("friedman", partial(friedman, 100_000), 20, "Regressor"),
+    *by_criterion("poisson", event_counts, 20),
+    *by_criterion("absolute_error", california, 20),
     *tree_and_forest("1k-rows", partial(synthetic, 1_000), 100),
     *tree_and_forest("shuttle", partial(codes, "shuttle"), 100),
     *tree_and_forest("isolet", partial(codes, "isolet_1560"), 100),
     *tree_and_forest("magic", partial(codes, "magic"), 100),
-    *tree_and_forest("california", partial(codes, "california_housing"), 100, "Regressor"),
+    *tree_and_forest("california", california, 100, "Regressor"),
     *tree_and_forest("sparse-mnist", lambda: mnist().convert(sparse.csr_array), 100),
     *tree_and_forest("sparse-wide", partial(word_counts, 20_000, 100_000), 20),
     Workload("tree-predict-flights", each(predicting, trees("Regressor"), flights)),

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 MAX_SUBSET_LEVELS: int
 
-def thread_bytes(n_rows: int, n_classes: int) -> int: ...
+def thread_bytes(n_rows: int, n_classes: int, criterion: str) -> int: ...
 
 class Grower:
     def __init__(
@@ -19,6 +19,7 @@ class Grower:
         settings: Any,
         n_threads: int,
         is_number: NDArray[np.uint8] | None = None,
+        target_ranks: NDArray[np.uint32] | None = None,
     ) -> None: ...
     def prepare_rounds(self, outputs: NDArray[np.float64], job: Any) -> None: ...
     def start(

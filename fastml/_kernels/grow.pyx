@@ -3,7 +3,8 @@
 The table is read as ranks. A node is a range of samples, which it counts into buckets of ranks,
 several columns at a time (`tiles`). Every edge between buckets is scored, and a bound rules out
 most of the splits inside them (`sweeps`); the few buckets that could still win are opened (`runs`).
-All sums are float64. A level of the tree costs O(rows * columns searched).
+All sums are float64. A level of the tree costs O(rows * columns searched). Absolute error alone
+must sort (`medians`), for a factor of log(rows) more.
 
 Work space is 33 bytes a row, 8 more for a regressor, and up to 16 for each thread.
 Multiway and oblique splits, and gaps that take every branch, copy the open nodes' rows (`dealing`).
@@ -11,11 +12,11 @@ Multiway and oblique splits, and gaps that take every branch, copy the open node
 
 from cpython.buffer cimport PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
 from libc.math cimport M_LOG2E, frexp, ldexp
-from libc.stdint cimport INT64_MAX, UINT32_MAX, int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport INT64_MAX, UINT32_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libcpp.memory cimport unique_ptr
 
 from fastml._kernels.cells cimport Cells, borrow_table
-from fastml._kernels.growth.branches cimport Rating, known_squares
+from fastml._kernels.growth.branches cimport Rating, omitted_cost
 from fastml._kernels.growth.buckets cimport FINEST_BUCKETS, MOST_BUCKETS
 from fastml._kernels.growth.carry cimport BATCH, list_changes
 from fastml._kernels.growth.contest cimport Contest, rate_entrant
@@ -25,11 +26,11 @@ from fastml._kernels.growth.index cimport STARTS, STAT_SUMS, index_group
 from fastml._kernels.growth.joining cimport Arrays, Sizes, count_pieces, join_pieces
 from fastml._kernels.growth.pieces cimport Worker, may_split, threshold_between
 from fastml._kernels.growth.problem cimport (
-    AHEAD, ENTROPY, ERROR, GINI, GROUP, MOST_SUBSET_LEVELS, SQUARED_ERROR, TILE_ROWS, Index,
-    Problem, Region, Sample, has_plain_columns, is_stopped, locate, searches_in_order,
+    ABSOLUTE_ERROR, AHEAD, ENTROPY, ERROR, GINI, GROUP, MOST_SUBSET_LEVELS, POISSON, SQUARED_ERROR,
+    TILE_ROWS, Entry, Index, Problem, Region, Sample, has_plain_columns, is_stopped, locate,
+    searches_in_order,
 )
 from fastml._kernels.growth.regions cimport TALLIES, summarise
-from fastml._kernels.growth.runs cimport Entry
 from fastml._kernels.growth.schedule cimport Schedule, add_task, dismiss, run_tasks
 from fastml._kernels.growth.search cimport Search, prepare, search_columns, workspace_size
 from fastml._kernels.nodes cimport MULTIWAY, REORDERED, SUBSET, THRESHOLD, Node, Term
@@ -40,7 +41,7 @@ import numpy as np
 MAX_SUBSET_LEVELS = MOST_SUBSET_LEVELS
 CRITERIA = {
     "gini": GINI, "entropy": ENTROPY, "gain_ratio": ENTROPY, "error": ERROR,
-    "squared_error": SQUARED_ERROR,
+    "squared_error": SQUARED_ERROR, "poisson": POISSON, "absolute_error": ABSOLUTE_ERROR,
 }
 
 cdef enum:
@@ -54,13 +55,15 @@ cdef enum:
     # Shared gaps may multiply the rows by this, or raise them to the other, before they are pooled.
     MOST_COPIES = 16
     SPARE_SAMPLES = 1 << 20
+    MEDIAN_BYTES = 112  # a row, in a thread's work space for absolute error
 
 
-def thread_bytes(int64_t n_rows, int64_t n_classes):
+def thread_bytes(int64_t n_rows, int64_t n_classes, str criterion):
     """An upper bound on the work space of a thread that grows a tree by itself."""
-    return n_rows * (2 * sizeof(Sample) + sizeof(double) + 2 * sizeof(Entry)) + (
-        workspace_size(n_classes)
-    )
+    cdef int64_t a_row = 2 * sizeof(Sample) + sizeof(double) + 2 * sizeof(Entry)
+    if CRITERIA[criterion] == ABSOLUTE_ERROR:
+        a_row += MEDIAN_BYTES
+    return n_rows * a_row + workspace_size(n_classes)
 
 
 cdef class _Workspace:
@@ -76,6 +79,7 @@ cdef class _Workspace:
         self.worker.tally.weights.resize(problem.n_classes)
         self.worker.tally.new_stat.resize(problem.n_classes)
         self.worker.tally.goes_right.resize(n_rows + 1 if problem.sketch else 0)
+        self.worker.tally.entries.resize(2 * n_rows if problem.target_ranks else 0)
         return prepare(&self.worker.search, problem)
 
 
@@ -97,8 +101,12 @@ cdef class Grower:
     def __cinit__(
         self, data, ranks, const uint8_t[::1] kinds, const int32_t[::1] level_starts, targets,
         int32_t n_classes, settings, int n_threads, const uint8_t[::1] is_number=None,
+        const uint32_t[::1] target_ranks=None,
     ):
-        """Given `is_number`, splits may combine the columns that it marks."""
+        """Given `is_number`, splits may combine the columns that it marks.
+
+        Absolute error needs `target_ranks`.
+        """
         cdef Problem* problem = &self.problem
         cdef const uint8_t[::1] rank_bytes = ranks.padded.view(np.uint8), shifts
         cdef const uint8_t[:, ::1] sketch
@@ -107,7 +115,8 @@ cdef class Grower:
         self.n_rows, self.settings = len(targets), settings
         cdef Sample[:, ::1] samples = np.zeros((2, self.n_rows + AHEAD), "f8, i4, i4")
         cdef double[::1] distances = np.empty(1 if n_classes else self.n_rows)
-        self.borrowed = (data, ranks, kinds, level_starts, targets, samples, distances, is_number)
+        self.borrowed = (data, ranks, kinds, level_starts, targets, samples, distances)
+        self.borrowed += (is_number, target_ranks)
         borrow_table(data, &self.cells)
         problem.cells, problem.n_rows, problem.n_columns = &self.cells, self.n_rows, len(kinds)
         problem.ranks, problem.rank_size = &rank_bytes[0], ranks.padded.itemsize
@@ -128,6 +137,8 @@ cdef class Grower:
         else:
             numbers = targets
             problem.targets = &numbers[0]
+        if target_ranks is not None:
+            problem.target_ranks = &target_ranks[0]
         problem.criterion = CRITERIA[settings.criterion]
         problem.max_depth = min(settings.max_depth or INT64_MAX, INT64_MAX)
         problem.max_leaf_nodes = min(settings.max_leaf_nodes or INT64_MAX, INT64_MAX)
@@ -158,6 +169,8 @@ cdef class Grower:
         cdef int64_t n_rows = self.n_rows, n_columns = problem.n_columns
         problem.outputs, self.borrowed_for_rounds = &outputs[0], (outputs,)
         if self.cells.is_sparse or n_rows <= TILE_ROWS:
+            return
+        if problem.criterion in (POISSON, ABSOLUTE_ERROR):  # the index has no sums for these
             return
         cdef int64_t n_groups = (n_columns + GROUP - 1) // GROUP
         cdef uint64_t[:, ::1] codes = np.empty((n_groups, n_rows), "u8")
@@ -308,7 +321,7 @@ cdef class Grower:
                         search.branches.division.first_right,
                     )
                 rows[column, 2] = rating.information / root.weight * M_LOG2E
-                cost_after = rating.cost_after + known_squares(problem, root, &search.branches)
+                cost_after = rating.cost_after + omitted_cost(problem, root, &search.branches)
                 rows[column, 3] = max(cost_after, 0) / rating.known_weight * root.unit
         return np.asarray(rows)
 
@@ -326,11 +339,14 @@ cdef class Grower:
         out.leaf_shares = <double*>_add_array(arrays, "leaf_shares", sizes.shares, "f8")
         out.branch_levels = out.split_counts = out.term_columns = NULL
         out.terms = NULL
+        out.split_values = NULL
+        n_splits = sizes.nodes - sizes.leaves
         if self.has_multiway:
             out.branch_levels = <int32_t*>_add_array(arrays, "branch_levels", sizes.nodes, "i4")
         if problem.is_fractional:
-            n_splits = sizes.nodes - sizes.leaves
             out.split_counts = <int32_t*>_add_array(arrays, "split_counts", n_splits, "i4")
+        if problem.criterion == ABSOLUTE_ERROR:
+            out.split_values = <double*>_add_array(arrays, "split_values", n_splits, "f8")
         if sizes.obliques:
             shape = (sizes.obliques, problem.n_terms)
             out.term_columns = <int32_t*>_add_array(arrays, "term_columns", shape, "i4")

@@ -108,8 +108,9 @@ class RandomForestRegressor(Forest, RegressingTrees):
 
     Parameters
     ----------
-    criterion : {"squared_error", "friedman_mse"}, default="squared_error"
-        The impurity that splits reduce. The two are the same.
+    criterion : {"squared_error", "absolute_error", "poisson"}, default="squared_error"
+        The impurity that splits reduce. Under "absolute_error" a leaf predicts its median.
+        "poisson" is half the Poisson deviance. "friedman_mse" is taken as "squared_error".
     max_features : int, float, {"sqrt", "log2"} or None, default=1.0
         How many columns to draw at each node, of those that vary in it. A float is a share.
     quantiles : bool, default=False
@@ -177,8 +178,8 @@ class RandomForestRegressor(Forest, RegressingTrees):
         """Return quantiles of the training targets in the leaves that each row reaches.
 
         Each tree has an equal say, which it shares among its leaf's rows by weight, so the mean of
-        this distribution is `predict`. A quantile is the least target whose cumulative share
-        reaches the level.
+        this distribution is `predict`, unless leaves predict medians. A quantile is the least
+        target whose cumulative share reaches the level.
 
         Parameters
         ----------

@@ -274,12 +274,14 @@ class ClassifyingTrees(TreeModel, Classifier):
 
 
 class RegressingTrees(TreeModel, Regressor):
-    """Trees whose leaves hold a mean target."""
+    """Trees whose leaves hold a mean or median target."""
 
-    _rules: ClassVar[Mapping[str, Rule]] = {"criterion": Choice("squared_error", "friedman_mse")}
+    _rules: ClassVar[Mapping[str, Rule]] = {
+        "criterion": Choice("squared_error", "friedman_mse", "absolute_error", "poisson")
+    }
 
     def predict(self, X: Any) -> Floats:
-        """Return the mean target in each row's leaf, averaged over the trees."""
+        """Return the value of each row's leaf, averaged over the trees."""
         table = self._read_table(X)
         return self._descent.mean_values(table, self.n_jobs)[:, 0]
 
@@ -289,12 +291,22 @@ class RegressingTrees(TreeModel, Regressor):
     def _learn_targets(
         self, y: ArrayLike, weights: Weights | None, n_rows: int
     ) -> tuple[NDArray[Any], Weights | None]:
-        return read_targets(y, n_rows), weights
+        targets = read_targets(y, n_rows)
+        if self.criterion == "poisson":
+            _require_counts(targets if weights is None else targets[weights > 0])
+        return targets, weights
 
     def _read_validation_targets(
         self, y: ArrayLike, n_rows: int, examples: Examples
     ) -> tuple[NDArray[Any], Weights]:
         return read_finite_numbers(y, n_rows, "y_val"), np.ones(n_rows)
+
+
+def _require_counts(targets: Floats) -> None:
+    if (lowest := targets.min()) < 0:
+        raise ValueError(f"criterion='poisson' takes no negative targets, but y has {lowest:g}.")
+    if not targets.any():
+        raise ValueError("criterion='poisson' needs a positive target, but all of y is 0.")
 
 
 def is_count(value: object) -> bool:

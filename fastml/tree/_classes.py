@@ -95,8 +95,9 @@ class DecisionTreeRegressor(DecisionTree, RegressingTrees):
 
     Parameters
     ----------
-    criterion : {"squared_error", "friedman_mse"}, default="squared_error"
-        The impurity that splits reduce. The two are the same.
+    criterion : {"squared_error", "absolute_error", "poisson"}, default="squared_error"
+        The impurity that splits reduce. Under "absolute_error" a leaf predicts its median.
+        "poisson" is half the Poisson deviance. "friedman_mse" is taken as "squared_error".
     splitter : {"best"}, default="best"
     max_features : int, float, {"sqrt", "log2"} or None, default=None
         How many columns to draw at each node, of those that vary in it. A float is a share.

@@ -15,6 +15,7 @@ from fastml._core.threads import Job
 from fastml._core.weights import Weights, counts_rows
 from fastml._kernels.grow import Grower, thread_bytes
 from fastml._kernels.nodes import REORDERED
+from fastml._kernels.ranks import ColumnRanker
 from fastml.tree._levels import level_starts, rank_levels, split_kinds
 from fastml.tree._pruning import prune
 from fastml.tree._structure import Tree
@@ -69,6 +70,8 @@ def growing_cost(table: Table, settings: Settings, n_trees: int = 1) -> float:
     depth = min(settings.max_depth or math.inf, 1.5 * math.log2(2 * table.n_rows))
     if settings.is_oblique or settings.is_fractional or settings.criterion == "gain_ratio":
         searched *= 3
+    if settings.criterion == "absolute_error":
+        searched = 10 * table.n_rows * settings.max_features
     return float(n_cells * SECONDS_A_CELL + n_trees * searched * depth * _SECONDS_A_VISIT)
 
 
@@ -92,7 +95,7 @@ class Training:
             table = _as_matrix(table)
         require_memory(
             (4 * table.data.nnz if table.is_sparse else 5 * n_cells)
-            + job.n_threads * thread_bytes(table.n_rows, n_classes),
+            + job.n_threads * thread_bytes(table.n_rows, n_classes, settings.criterion),
             f"growing trees on {table.n_rows:,} rows"
             + (f" with {n_classes:,} classes" if n_classes else ""),
         )
@@ -106,6 +109,9 @@ class Training:
         is_shallow = (settings.max_depth or math.inf) <= _MOST_UNSKETCHED_LEVELS
         sketches = settings.max_features < table.n_columns or not is_shallow
         self._ranks = rank_table(table, job, sketches=sketches)
+        self._target_ranks = None
+        if settings.criterion == "absolute_error":
+            self._target_ranks = ColumnRanker(table.n_rows).rank(targets)
         self._idle_growers: list[Grower] = []
 
     def prepare_rounds(self) -> NDArray[np.float64]:
@@ -166,6 +172,7 @@ class Training:
             (self._table.schema.n_levels == 0).view(np.uint8)
             if self._settings.is_oblique
             else None,
+            self._target_ranks,
         )
 
     def _rank_levels(self, column: int, weights: Weights | None, drawn: bool) -> NDArray[np.int32]:

@@ -23,7 +23,15 @@ if TYPE_CHECKING:
 Packed = dict[str, Any]
 
 # Few trees have these, and one that does is packed alone.
-EXTRAS = ("is_multiway", "is_fractional", "branch_levels", "split_counts", "term_columns", "terms")
+EXTRAS = (
+    "is_multiway",
+    "is_fractional",
+    "branch_levels",
+    "split_counts",
+    "split_values",
+    "term_columns",
+    "terms",
+)
 
 _JOINED = ("leaf_weights", "leaf_counts", "leaf_classes", "leaf_shares", "level_ranks")
 # These are mostly small whole numbers: a full-grown classifier's leaves are pure.
@@ -99,6 +107,7 @@ def unpack(packed: Packed) -> list[dict[str, Any]]:
 
 def _read_extras(packed: Packed, n_splits: int, n_oblique: int) -> dict[str, Any]:
     is_counted = np.size(packed.get("split_counts", ())) > 0
+    has_medians = np.size(packed.get("split_values", ())) > 0
     n_terms = np.atleast_1d(packed.get("term_columns", ())).shape[-1]
     columns = _read(packed, "term_columns", np.int32, n_oblique, n_terms)
     if n_oblique:
@@ -108,6 +117,7 @@ def _read_extras(packed: Packed, n_splits: int, n_oblique: int) -> dict[str, Any
         "is_multiway": _read_flag(packed, "is_multiway"),
         "is_fractional": _read_flag(packed, "is_fractional"),
         "split_counts": _read(packed, "split_counts", np.int32, n_splits * is_counted),
+        "split_values": _read(packed, "split_values", np.float64, n_splits * has_medians),
         "term_columns": columns,
         "terms": _read(packed, "terms", np.float64, n_oblique, n_terms, 3),
     }

@@ -68,7 +68,8 @@ def cut(tree: Tree, cuts: NDArray[np.int64]) -> Tree:
     leaves = kept[is_leaf]
     nodes["test"][is_leaf] = 0
 
-    values = tree.node_values()[leaves]
+    all_values = tree.node_values()
+    values = all_values[leaves]
     classes, shares = np.empty(0, np.int32), np.empty(0)
     if tree.class_count:
         is_listed = values > 0
@@ -84,6 +85,8 @@ def cut(tree: Tree, cuts: NDArray[np.int64]) -> Tree:
         extras["branch_levels"] = tree.branch_levels[kept]
     if len(tree.split_counts):
         extras["split_counts"] = counts[kept[~is_leaf]].astype(np.int32)
+    if len(tree.split_values):
+        extras["split_values"] = all_values[kept[~is_leaf], 0]
     if len(tree.terms):
         is_oblique = (tree.kinds[kept] == OBLIQUE) & ~is_leaf
         used = nodes["test"][is_oblique] >> COLUMN_SHIFT

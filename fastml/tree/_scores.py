@@ -53,7 +53,8 @@ def split_scores(
     ----------
     X : array, data frame or sparse matrix of shape (n_rows, n_columns)
     y : array-like of shape (n_rows,)
-    criterion : {"entropy", "log_loss", "gain_ratio", "gini", "error", "squared_error"}
+    criterion : str, default="entropy"
+        Any that `DecisionTreeClassifier` or `DecisionTreeRegressor` takes.
     categorical_split, missing, sample_weight, categorical_features, n_jobs
         As for `DecisionTreeClassifier`.
 

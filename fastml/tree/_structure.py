@@ -55,7 +55,7 @@ class Tree:
         Where gaps and unseen categories go at a two-way split, unless they take both branches.
     impurity, n_node_samples, weighted_n_node_samples : ndarray
     value : ndarray of shape (node_count, 1, n_classes or 1)
-        Each node's class shares, or its mean target.
+        Each node's class shares, or its mean target; under absolute error, its median.
     """
 
     n_outputs = 1
@@ -65,6 +65,8 @@ class Tree:
     branch_levels: NDArray[np.int32] = np.empty(0, np.int32)
     # The rows that reach each split. Where gaps were shared, those of its leaves add up to more.
     split_counts: NDArray[np.int32] = np.empty(0, np.int32)
+    # Each split's median, under absolute error. A mean follows from those of the leaves.
+    split_values: Floats = np.empty(0)
     # For each oblique split and each of its terms: the column; its weight, mean and deviation.
     term_columns: NDArray[np.int32] = np.empty((0, 0), np.int32)
     terms: Floats = np.empty((0, 0, 3))
@@ -237,7 +239,7 @@ class Tree:
         return counts
 
     def node_values(self) -> Floats:
-        """Return each node's class shares, or its mean target, as a row."""
+        """Return each node's class shares, or its mean or median target, as a row."""
         is_leaf = self.is_leaf
         if self.class_count:
             leaves = self._class_shares(self.nodes["first"][is_leaf], self.nodes["second"][is_leaf])
@@ -250,6 +252,8 @@ class Tree:
             highest = values.max(axis=1, keepdims=True)
             np.copyto(values, highest, where=values > highest * (1 - 1e-13))
         values[is_leaf] = leaves
+        if len(self.split_values):
+            values[~is_leaf, 0] = self.split_values
         return values
 
     def risks(self) -> Floats:

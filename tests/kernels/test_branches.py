@@ -45,6 +45,19 @@ def test_every_node_takes_the_textbooks_split(criterion, n_classes, split, missi
     check(model, rng, X, y, rng.uniform(0.5, 2, len(y)))
 
 
+@pytest.mark.parametrize("criterion", ["poisson", "absolute_error"])
+@pytest.mark.parametrize("split", ["subset", "multiway"])
+@pytest.mark.parametrize("missing", ["learn", "fractional"])
+@pytest.mark.parametrize("leaf", [1, 3])
+def test_the_other_regression_criteria_take_the_textbooks_split(criterion, split, missing, leaf):
+    rng = generator(criterion, split, missing, leaf)
+    X, y = draw_mixed(rng, 60, 0)
+    model = new_tree(
+        criterion, categorical_split=split, missing=missing, min_samples_leaf=leaf, max_depth=4
+    )
+    check(model, rng, X, np.maximum(y, 0), rng.uniform(0.5, 2, len(y)))
+
+
 @pytest.mark.parametrize("cls", [ID3Classifier, C45Classifier])
 @pytest.mark.parametrize("weights", ["none", "whole", "real"])
 def test_the_presets_take_the_textbooks_splits(cls, weights):

@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-from scipy.sparse import csr_array
 
 from tests.tree_oracle import assert_same_splits, certify, new_tree
 from tests.tree_samples import (
     LOPSIDED_WEIGHTS,
     draw_limits,
+    draw_sparse,
     draw_table,
     draw_targets,
     draw_weights,
@@ -171,19 +171,6 @@ def test_a_row_too_light_to_matter_leaves_the_lower_threshold(criterion, weight,
     x = np.arange(100)
     model = new_tree(criterion).fit(x[:, None], x > 97, np.where(x == 97, weight, 1))
     assert model.tree_.threshold[0] == threshold
-
-
-def draw_sparse(rng, n_rows, n_columns):
-    """A table with one stored value in about 25 cells, among them zeros, and its dense twin."""
-    shares = np.full(n_columns, 0.015)
-    shares[rng.integers(0, n_columns, 2)] = rng.random(), 1
-    rows, columns = np.nonzero(rng.random((n_rows, n_columns)) < shares)
-    values = rng.normal(pick(rng, [0, 2]), 2, len(rows)).round(pick(rng, [0, 1, 9]))
-    values[rng.random(len(rows)) < 0.05] = 0
-    values[rng.random(len(rows)) < pick(rng, [0, 0.1])] = np.nan
-    sparse = csr_array((values, (rows, columns)), (n_rows, n_columns))
-    dense = sparse.toarray()
-    return sparse, dense, dense[:, np.argsort(-shares)[:3]]
 
 
 @each_task

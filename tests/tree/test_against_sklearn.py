@@ -101,6 +101,26 @@ def test_gaps(criterion, n_classes, settings):
     assert_same_model(ours, peer, X)
 
 
+@pytest.mark.parametrize("criterion", ["poisson", "absolute_error"])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"max_depth": 3},
+        {"min_samples_leaf": 60},
+        {"min_weight_fraction_leaf": 0.06},
+        {"max_leaf_nodes": 9},
+        {"min_impurity_decrease": 0.01},
+        {"ccp_alpha": 0.01},
+    ],
+    ids=str,
+)
+def test_the_other_regression_criteria(criterion, settings):
+    X, y, weights = draw_problem(0)
+    y = np.maximum(y + 1, 0)
+    ours, peer = (model.fit(X, y, weights) for model in new_pair(criterion, **settings))
+    assert_same_model(ours, peer, X)
+
+
 def test_without_weights_new_gaps_follow_the_larger_child():
     X, y, _ = draw_problem(0)
     ours, peer = (model.fit(X, y) for model in new_pair("squared_error", min_samples_leaf=20))

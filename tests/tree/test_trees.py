@@ -220,7 +220,7 @@ def test_work_that_cannot_fit_in_memory_is_refused_with_its_size(monkeypatch):
     [
         ("splitter", "random"),
         ("monotonic_cst", [1]),
-        ("criterion", "absolute_error"),
+        ("criterion", "huber"),
         ("max_depth", 0),
         ("max_features", 1.5),
         ("max_leaf_nodes", 1),

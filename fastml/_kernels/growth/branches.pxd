@@ -4,19 +4,20 @@ Branches count from 1. Branch 0 holds the gaps that are set aside to be shared a
 """
 
 from libc.math cimport log, log1p
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int32_t, int64_t
 from libcpp.algorithm cimport sort
 from libcpp.vector cimport vector
 
 from fastml._kernels.containers cimport refill
 from fastml._kernels.growth.buckets cimport add_sample
+from fastml._kernels.growth.medians cimport Medians, value_of
 from fastml._kernels.growth.problem cimport (
-    ABOVE, AHEAD, BELOW, SQUARED_ERROR, WEIGHT, Problem, Region, Sample, Split, counts_rows,
-    load_rank, tolerance,
+    ABSOLUTE_ERROR, POISSON, SQUARED_ERROR, WEIGHT, Problem, Region, Sample, Split, is_regression,
+    may_be_leaf, read_ranks, tolerance, weight_of,
 )
 from fastml._kernels.growth.regions cimport Division, class_cost, side_rank
+from fastml._kernels.growth.targets cimport centred_sample, centred_sum, side_gain
 from fastml._kernels.nodes cimport MULTIWAY, SUBSET, THRESHOLD
-from fastml._kernels.simd cimport prefetch
 
 cdef cppclass Branches:
     int32_t count
@@ -24,6 +25,8 @@ cdef cppclass Branches:
     vector[double] sums  # [branch][stat], and then the stats of all but branch 0
     vector[double] weights
     Division division
+    const Medians* medians
+    vector[double] unspent  # of the lower half of each branch's weight
     # The column's distinct ranks in the node; in order, for a MULTIWAY split.
     int32_t n_ranks
     vector[int32_t] ranks
@@ -35,22 +38,19 @@ cdef struct Rating:  # in the units of Region.cost, but for the last
     double information  # weight times the entropy of the branches' shares, in nats
 
 
-cdef inline int _read_ranks(
+cdef inline int _list_ranks(
     const Problem* problem, const Region* region, int32_t column, Branches* branches
 ) except -1 nogil:
     """Put each sample's rank in `of_sample`, and a row that has each rank, plus 1, in `of_rank`."""
     if branches.of_rank.size() <= <size_t>problem.gap_ranks[column]:
         branches.of_rank.resize(problem.gap_ranks[column] + 1)
         branches.ranks.resize(problem.gap_ranks[column] + 1)
-    cdef const uint8_t* first = problem.ranks + <int64_t>column * problem.rank_size
     cdef int32_t* of_sample = branches.of_sample.data()
     cdef int32_t* of_rank = branches.of_rank.data()
     cdef int32_t* ranks = branches.ranks.data()
     cdef const Sample* samples = region.samples
     cdef int64_t i, n_ranks = 0
-    for i in range(region.count):
-        prefetch(first + samples[i + AHEAD].row * problem.row_size)
-        of_sample[i] = load_rank(first + samples[i].row * problem.row_size, problem.rank_mask)
+    read_ranks(problem, region, column, of_sample)
     for i in range(region.count):
         ranks[n_ranks] = of_sample[i]
         n_ranks += of_rank[of_sample[i]] == 0
@@ -91,18 +91,16 @@ cdef inline int tally_branches(
     const Problem* problem, const Region* region, Branches* branches
 ) except -1 nogil:
     """Sum up the branches, given their `count` and `of_sample`."""
-    cdef int64_t i, stat, n_stats = region.n_stats
+    cdef int64_t i, n_stats = region.n_stats
     refill(&branches.sums, (branches.count + 2) * n_stats, 0)
-    refill(&branches.weights, branches.count + 1, 0)
+    branches.weights.resize(branches.count + 1)
+    branches.unspent.resize(branches.count + 1)
     cdef double* sums = branches.sums.data()
     cdef const int32_t* of_sample = branches.of_sample.data()
     for i in range(region.count):
         add_sample(problem, region, region.samples, i, sums + of_sample[i] * n_stats, 1)
     for i in range(branches.count + 1):
-        for stat in range(region.n_classes):
-            branches.weights[i] += sums[i * n_stats + stat]
-        if problem.criterion == SQUARED_ERROR:
-            branches.weights[i] = sums[i * n_stats + WEIGHT]
+        branches.weights[i] = weight_of(region, sums + i * n_stats, 1)
     return 0
 
 
@@ -111,7 +109,7 @@ cdef inline int sort_out(
 ) except -1 nogil:
     """Apply a split on one column."""
     cdef int32_t i, gap_rank = problem.gap_ranks[split.column]
-    _read_ranks(problem, region, split.column, branches)
+    _list_ranks(problem, region, split.column, branches)
     cdef int32_t* of_rank = branches.of_rank.data()
     cdef int32_t* of_sample = branches.of_sample.data()
     branches.division.saw_gaps = of_rank[gap_rank] != 0
@@ -141,9 +139,8 @@ cdef inline bint is_allowed(
     """Whether a MULTIWAY split's branches meet the limits on leaves."""
     cdef int64_t branch, n_heavy = 0
     for branch in range(1, branches.count + 1):
-        if branches.weights[branch] < problem.min_weight_level or (
-            counts_rows(problem)
-            and branches.sums[(branch + 1) * region.n_stats - 1] < problem.min_samples_leaf
+        if branches.weights[branch] < problem.min_weight_level or not may_be_leaf(
+            problem, region, branches.sums.const_data() + branch * region.n_stats
         ):
             return False
         n_heavy += branches.weights[branch] >= problem.min_weight_leaf
@@ -153,22 +150,49 @@ cdef inline bint is_allowed(
 cdef inline double _cost(
     const Problem* problem, const Region* region, const double* sums
 ) noexcept nogil:
-    """For squared error, this leaves out the sum of squares, which no split changes."""
-    if problem.criterion == SQUARED_ERROR:
-        return -(sums[ABOVE] - sums[BELOW]) * (sums[ABOVE] - sums[BELOW]) / sums[WEIGHT]
+    """For a regressor, this leaves out the rows' cost at the node's mean: no split changes it."""
+    if is_regression(problem):
+        return -side_gain(problem.criterion, centred_sum(problem, sums), sums[WEIGHT])
     return class_cost(problem.criterion, sums, region.n_classes)
 
 
-cdef inline double known_squares(
+cdef inline double omitted_cost(
     const Problem* problem, const Region* region, const Branches* branches
 ) noexcept nogil:
     """What `Rating.cost_after` leaves out."""
     cdef double total = 0
     cdef int64_t i
-    for i in range(region.count if problem.criterion == SQUARED_ERROR else 0):
+    for i in range(region.count if problem.criterion in (SQUARED_ERROR, POISSON) else 0):
         if branches.of_sample[i]:
-            total += region.distances[i] / region.samples[i].weight * region.distances[i]
+            total += side_gain(
+                problem.criterion, centred_sample(region, i), region.samples[i].weight
+            )
     return total
+
+
+cdef inline double _spend(double* unspent, double weight) noexcept nogil:
+    """The part of a row's weight that lies in the upper half of its group's, less the rest."""
+    cdef double lower = min(unspent[0], weight)
+    unspent[0] -= lower
+    return weight - 2 * lower
+
+
+cdef inline void _rate_by_medians(
+    const Region* region, Branches* branches, Rating* rating
+) noexcept nogil:
+    """A group's absolute error is the weighted sum of its upper half, less that of its lower."""
+    cdef double* unspent = branches.unspent.data()
+    cdef double weight, value, before = 0, after = 0
+    cdef int32_t i, sample, branch
+    for branch in range(branches.count + 1):
+        unspent[branch] = (branches.weights[branch] if branch else rating.known_weight) / 2
+    for i in range(region.count):
+        sample = branches.medians.by_target[i].sample
+        if branches.of_sample[sample]:
+            weight, value = region.samples[sample].weight, value_of(branches.medians, sample)
+            before += value * _spend(unspent, weight)
+            after += value * _spend(unspent + branches.of_sample[sample], weight)
+    rating.gain, rating.cost_after = before - after, after
 
 
 cdef inline Rating rate(
@@ -187,6 +211,8 @@ cdef inline Rating rate(
         for stat in range(n_stats):
             known[stat] += branches.sums[branch * n_stats + stat]
     rating.gain = _cost(problem, region, known) - rating.cost_after
+    if problem.criterion == ABSOLUTE_ERROR:
+        _rate_by_medians(region, branches, &rating)
     if rating.gain <= tolerance(region):
         rating.gain = 0
     for branch in range(branches.count + 1):

@@ -14,7 +14,7 @@ from libc.string cimport memset
 from libcpp.vector cimport vector
 
 from fastml._kernels.growth.problem cimport (
-    MOST_SUBSET_LEVELS, SQUARED_ERROR, TILE_ROWS, WEIGHT, Problem, Region, Sample, counts_rows,
+    MOST_SUBSET_LEVELS, TILE_ROWS, WEIGHT, Problem, Region, Sample, counts_rows, is_regression,
 )
 from fastml._kernels.simd cimport (
     HALF, LANES, aligned, bit_length, iless, iload, imax, isplat, istore, vi,
@@ -142,7 +142,7 @@ cdef inline void add_sample(
     double* sums, int64_t step,
 ) noexcept nogil:
     """Add the region's sample i to stats that lie `step` apart."""
-    if problem.criterion == SQUARED_ERROR:
+    if is_regression(problem):
         sums[samples[i].stat * step] += region.distances[i]
         sums[WEIGHT * step] += samples[i].weight
     else:

@@ -28,19 +28,22 @@ cdef inline void offer(Split* best, const Split* split, double margin) noexcept 
     best.gain = top
 
 
-cdef inline void _read_levels(
-    const Problem* problem, const Buckets* buckets, int lane, int edge, Split* split
+cdef inline Split two_way_split(
+    const Problem* problem, const Region* region, int32_t column
 ) noexcept nogil:
-    cdef int32_t rank, gap_rank = problem.gap_ranks[split.column]
-    cdef int bucket
-    split.rank = 1  # dividing ranks the left levels 1, and the others 2
-    for bucket in range(buckets.n_levels[lane]):
-        rank = buckets.levels[lane][bucket]
-        if rank == gap_rank:
-            split.gaps_left = bucket <= edge
-        else:
-            split.left_levels |= <uint64_t>(bucket <= edge) << rank - 1
-            split.right_levels |= <uint64_t>(bucket > edge) << rank - 1
+    """Its rank is that of a subset: dividing ranks the left levels 1, and the others 2."""
+    cdef uint32_t priority = priority_of(problem, region, column)
+    return Split(0, column, problem.kinds[column], 2, priority, 1, False, 0, 0, 0)
+
+
+cdef inline void add_level(
+    const Problem* problem, Split* split, int32_t rank, bint goes_left
+) noexcept nogil:
+    if rank == problem.gap_ranks[split.column]:
+        split.gaps_left = goes_left
+    else:
+        split.left_levels |= <uint64_t>goes_left << rank - 1
+        split.right_levels |= <uint64_t>(not goes_left) << rank - 1
 
 
 cdef inline void _offer_lane(
@@ -49,14 +52,14 @@ cdef inline void _offer_lane(
 ) noexcept nogil:
     """Offer a lane's first edge that ties with the gain `top`."""
     cdef double floor = max(top, best.gain) - tolerance(region)
-    cdef int32_t column = buckets.candidates[lane].column
-    cdef uint32_t priority = priority_of(problem, region, column)
-    cdef int edge = 0
+    cdef Split split = two_way_split(problem, region, buckets.candidates[lane].column)
+    cdef int bucket, edge = 0
     while not sweep.gains[edge * LANES + lane] >= floor:
         edge += 1
-    cdef Split split = Split(top, column, problem.kinds[column], 2, priority, 0, False, 0, 0, 0)
+    split.gain = top
     if split.kind == SUBSET:
-        _read_levels(problem, buckets, lane, edge, &split)
+        for bucket in range(buckets.n_levels[lane]):
+            add_level(problem, &split, buckets.levels[lane][bucket], bucket <= edge)
     else:
         split.rank = rank_at_edge(buckets, lane, edge)
         split.gaps_left = buckets.candidates[lane].gaps_as != 0

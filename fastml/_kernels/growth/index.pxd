@@ -10,10 +10,10 @@ from libc.string cimport memcpy
 
 from fastml._kernels.growth.buckets cimport FINEST_BUCKETS, Buckets, begin, cover
 from fastml._kernels.growth.problem cimport (
-    GROUP, SQUARED_ERROR, WEIGHT, Carry, Problem, Region, Sample, code_at, codes_of,
-    counts_rows, load_rank,
+    GROUP, WEIGHT, Carry, Entry, Problem, Region, Sample, code_at, codes_of, counts_rows,
+    is_regression, load_rank,
 )
-from fastml._kernels.growth.runs cimport Entry, look_up_ranks
+from fastml._kernels.growth.runs cimport look_up_ranks
 from fastml._kernels.simd cimport RELAXED, atomic_load
 
 cdef enum:
@@ -144,7 +144,7 @@ cdef inline void fill_from_index(
     while lane < buckets.n_lanes:
         column = buckets.candidates[lane].column
         codes = codes_of(problem, column)
-        if problem.criterion == SQUARED_ERROR:
+        if is_regression(problem):
             _add_rows(samples, region.count, codes, distances, sums, False, True)
             for stat in range(2):
                 _drain(sums + 2 * stat * STAT_SUMS, 2, buckets, WEIGHT, lane)

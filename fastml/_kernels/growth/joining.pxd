@@ -24,6 +24,7 @@ cdef struct Arrays:
     # Only some trees have these.
     int32_t* branch_levels
     int32_t* split_counts
+    double* split_values
     int32_t* term_columns
     Term* terms
 
@@ -53,6 +54,8 @@ cdef inline void _add_extras(
         arrays.branch_levels[filled.nodes] = record.level
     if arrays.split_counts and record.node.right:
         arrays.split_counts[filled.nodes - filled.leaves] = record.count
+    if arrays.split_values and record.node.right:
+        arrays.split_values[filled.nodes - filled.leaves] = record.amount
     if record.node.test & KIND_MASK == OBLIQUE:
         arrays.nodes[filled.nodes].test = <uint32_t>filled.obliques << COLUMN_SHIFT | OBLIQUE
         memcpy(
@@ -87,9 +90,9 @@ cdef inline int join_pieces(
             if filled.shares and not record.node.right and record.node.payload.pair.second:
                 record.node.payload.pair.first += filled.shares
             arrays.nodes[filled.nodes], arrays.impurity[filled.nodes] = record.node, record.impurity
-            arrays.leaf_weights[filled.leaves] = record.weight * weight_unit
+            arrays.leaf_weights[filled.leaves] = record.amount * weight_unit
             arrays.leaf_counts[filled.leaves] = record.count
-            if problem.deals:
+            if problem.deals or arrays.split_values:
                 _add_extras(problem, &record, &task.piece.combinations, arrays, &filled)
             filled.nodes += 1
             filled.leaves += not record.node.right

@@ -16,9 +16,9 @@ from fastml._kernels.growth.discriminant cimport (
     Discriminant, fit_discriminant, regroup, set_weights,
 )
 from fastml._kernels.growth.problem cimport (
-    Problem, Region, Split, is_stopped, numbers_of, tolerance,
+    Entry, Problem, Region, Split, is_stopped, numbers_of, tolerance,
 )
-from fastml._kernels.growth.runs cimport Entry, add_run, search_runs
+from fastml._kernels.growth.runs cimport add_run, search_runs
 from fastml._kernels.growth.search cimport Search
 from fastml._kernels.nodes cimport OBLIQUE, Term, project
 

@@ -9,7 +9,7 @@ from fastml._kernels.growth.branches cimport Branches, has_unmet, sort_out
 from fastml._kernels.growth.dealing cimport Child, Dealer, Store, deal, hand_over
 from fastml._kernels.growth.oblique cimport Combinations, Tilting, sort_out_oblique, tilt
 from fastml._kernels.growth.problem cimport (
-    ABOVE, BELOW, ERROR, GINI, SQUARED_ERROR, Problem, Region, Sample, Split, is_stopped, tolerance,
+    ABOVE, BELOW, Problem, Region, Sample, Split, is_regression, is_stopped, tie_breaker, tolerance,
 )
 from fastml._kernels.growth.regions cimport (
     ClassTally, Division, divide, find_class_rows, summarise, tally_classes,
@@ -21,7 +21,8 @@ from fastml._kernels.nodes cimport (
 
 cdef struct Record:  # a finished node
     Node node
-    double impurity, weight
+    double impurity
+    double amount  # a leaf's weight, or a split's value
     int32_t count, level
 
 cdef struct Share:  # of a class in a mixed leaf
@@ -60,15 +61,15 @@ cdef inline int search_node(
     int n_parts, Split* best,
 ) except -1 nogil:
     """Find the best split of any kind. An OBLIQUE one's terms are added to the piece."""
-    cdef Problem by_gini
+    cdef Problem other
     cdef Region again
     find_split(problem, region, &worker.search, part, n_parts, best)
-    if problem.criterion == ERROR and best.gain <= tolerance(region):
+    if tie_breaker(problem) != problem.criterion and best.gain <= tolerance(region):
         # All splits tie, and the first would peel off one row at a time.
-        by_gini, again = problem[0], region[0]
-        by_gini.criterion = GINI
-        summarise(&by_gini, &again, &worker.tally)
-        find_split(&by_gini, &again, &worker.search, part, n_parts, best)
+        other, again = problem[0], region[0]
+        other.criterion = tie_breaker(problem)
+        summarise(&other, &again, &worker.tally)
+        find_split(&other, &again, &worker.search, part, n_parts, best)
         best.gain = 0
     if problem.n_terms and best.column >= 0:
         tilt(problem, region, &worker.search, &worker.tilting, &piece.combinations, best)
@@ -84,9 +85,8 @@ cdef inline bint is_worthwhile(
 
 
 cdef inline int add_record(const Region* region, Node node, Piece* piece) except -1 nogil:
-    piece.records.push_back(
-        Record(node, region.impurity, region.weight, region.count, region.level)
-    )
+    cdef double amount = region.value if node.right else region.weight
+    piece.records.push_back(Record(node, region.impurity, amount, region.count, region.level))
     return 0
 
 
@@ -114,8 +114,8 @@ cdef inline int add_leaf(
     cdef Node node
     cdef int32_t i
     node.right = node.test = 0
-    if problem.criterion == SQUARED_ERROR:
-        node.payload.number = region.mean
+    if is_regression(problem):
+        node.payload.number = region.value
     elif region.is_pure:
         node.payload.pair = Pair(problem.labels[samples[0].row], 0)
     else:
@@ -181,7 +181,7 @@ cdef inline int _add_multiway(
     if adds_leaf:
         add_leaf(problem, region, &worker.tally, piece)
         leaf = &piece.records.back()
-        leaf.impurity, leaf.weight, leaf.count, leaf.level = 0, 0, 0, UNMET
+        leaf.impurity, leaf.amount, leaf.count, leaf.level = 0, 0, 0, UNMET
     return 0
 
 

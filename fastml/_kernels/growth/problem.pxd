@@ -5,13 +5,15 @@ from libc.string cimport memcpy
 
 from fastml._kernels.cells cimport Cells, find_stored
 from fastml._kernels.growth.draws cimport Deck
-from fastml._kernels.simd cimport RELAXED, atomic_load
+from fastml._kernels.simd cimport RELAXED, atomic_load, prefetch
 
 cdef enum Criterion:
     GINI
     ENTROPY
     ERROR
     SQUARED_ERROR
+    POISSON
+    ABSOLUTE_ERROR
 
 cdef enum:
     MOST_SUBSET_LEVELS = 64  # a subset is one word
@@ -20,16 +22,21 @@ cdef enum:
     AHEAD = 16  # rows between asking for a cache line and reading it
 
 # Rows are summed into "stats". A classifier has one for each class in the node: its weight. A
-# regressor has these three. Where leaves need more than one row, a count of rows comes last.
+# regressor has these. Where leaves need more than one row, a count of rows comes last.
 cdef enum:
-    BELOW = 0  # weighted distances of the targets below the node's mean
+    BELOW = 0  # weighted distances of the targets below the node's value
     ABOVE = 1
     WEIGHT = 2
+    ZERO = 3  # only for Poisson deviance, where BELOW leaves out the targets that are 0
 
 cdef struct Sample:  # a row of positive weight
     double weight
     int32_t row
-    int32_t stat  # its class among the node's classes, or BELOW or ABOVE
+    int32_t stat  # its class among the node's classes, or BELOW, ABOVE or ZERO
+
+cdef struct Entry:
+    int32_t rank
+    int32_t sample  # its place in the region
 
 cdef struct Carry:  # see `carry`
     double* sums  # [group of columns][class][column][bucket]
@@ -70,6 +77,7 @@ cdef struct Problem:
     const int32_t* labels
     const double* targets
     int32_t n_classes
+    const uint32_t* target_ranks  # only for absolute error
     # The settings.
     Criterion criterion
     int64_t max_depth, min_samples_split, min_samples_leaf, max_leaf_nodes
@@ -89,11 +97,11 @@ cdef struct Problem:
     const Deck* deck
     # Each split copies its node's samples to the same range of the other buffer.
     Sample* samples[2]
-    double* distances  # beside a regressor's samples: what each adds to BELOW or ABOVE
+    double* distances  # beside a regressor's samples: what each adds to its stat
     const int32_t* stop
     # Optional, for boosting.
     const Index* index
-    double* outputs  # gets what the tree predicts for each sample's row: a mean, or a class
+    double* outputs  # gets what the tree predicts for each sample's row: a number, or a class
 
 cdef struct Region:  # a node while it is open: a range of samples and their summary
     Sample* samples
@@ -104,13 +112,14 @@ cdef struct Region:  # a node while it is open: a range of samples and their sum
     int32_t level  # that leads to it from a MULTIWAY split
     int32_t n_classes, n_stats
     bint is_pure
-    bint is_scalar  # one number sums up a side: squared error, or Gini on two classes
+    bint is_scalar  # one number sums up a side: a regressor's, or for Gini on two classes
     int32_t majority  # the stat of its heaviest class
     double minority_share  # of the weight, in the other classes
     uint64_t seed
-    double weight, impurity, mean
-    double span  # of a regressor's targets; otherwise 1
+    double weight, impurity
+    double value  # what a regressor predicts: the mean, or the median
     double unit  # a gain of 1 in the search is this much weight times impurity
+    double span  # the square root of a regressor's unit, which cannot underflow; otherwise 1
     double cost  # weight times impurity, in those units
     # A side's centred sum is ABOVE * pull[ABOVE] - BELOW * pull[BELOW], and a stat's sum s stands
     # for rows that weigh at least s * heft[stat].
@@ -138,8 +147,37 @@ cdef inline bint is_stopped(const Problem* problem) noexcept nogil:
     return atomic_load(problem.stop, RELAXED) != 0
 
 
+cdef inline bint is_regression(const Problem* problem) noexcept nogil:
+    return problem.n_classes == 0
+
+
+cdef inline Criterion tie_breaker(const Problem* problem) noexcept nogil:
+    """What chooses where no split gains anything, as is common for errors that are not squared."""
+    if problem.criterion == ABSOLUTE_ERROR:
+        return SQUARED_ERROR
+    return GINI if problem.criterion == ERROR else problem.criterion
+
+
+cdef inline double weight_of(const Region* region, const double* sums, int64_t step) noexcept nogil:
+    """The weight of the rows in stats that lie `step` apart."""
+    cdef double weight = 0 if region.n_classes else sums[WEIGHT * step]
+    cdef int64_t k
+    for k in range(region.n_classes):
+        weight += sums[k * step]
+    return weight
+
+
 cdef inline bint counts_rows(const Problem* problem) noexcept nogil:
     return problem.min_samples_leaf > 1
+
+
+cdef inline bint may_be_leaf(
+    const Problem* problem, const Region* region, const double* sums
+) noexcept nogil:
+    """Whether stats hold enough rows and, for Poisson deviance, a target above 0."""
+    if counts_rows(problem) and sums[region.n_stats - 1] < problem.min_samples_leaf:
+        return False
+    return problem.criterion != POISSON or sums[BELOW] + sums[ABOVE] > 0
 
 
 cdef inline Split* best_of(const Problem* problem, Split* best, int32_t column) noexcept nogil:
@@ -195,6 +233,19 @@ cdef inline int32_t load_rank(const uint8_t* address, uint32_t mask) noexcept no
     cdef uint32_t word
     memcpy(&word, address, 4)
     return word & mask
+
+
+cdef inline void read_ranks(
+    const Problem* problem, const Region* region, int64_t column, int32_t* ranks
+) noexcept nogil:
+    """Each sample's rank in a column of a dense table."""
+    cdef const uint8_t* first = problem.ranks + column * problem.rank_size
+    cdef const Sample* samples = region.samples
+    cdef int64_t i, row_size = problem.row_size
+    cdef uint32_t mask = problem.rank_mask
+    for i in range(region.count):
+        prefetch(first + samples[i + AHEAD].row * row_size)
+        ranks[i] = load_rank(first + samples[i].row * row_size, mask)
 
 
 cdef inline int32_t stored_rank(const Problem* problem, int64_t stored) noexcept nogil:

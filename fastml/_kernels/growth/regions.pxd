@@ -6,11 +6,12 @@ from libc.string cimport memset
 from libcpp.vector cimport vector
 
 from fastml._kernels.growth.problem cimport (
-    ABOVE, AHEAD, BELOW, ENTROPY, ERROR, GINI, SQUARED_ERROR, Criterion, Problem, Region, Sample,
-    Split, code_at, codes_of, counts_rows, is_indexed, is_sketched, load_rank, locate, sketch_of,
-    sparse_rank,
+    ABOVE, AHEAD, BELOW, ENTROPY, ERROR, GINI, Criterion, Entry, Problem, Region, Sample, Split,
+    code_at, codes_of, counts_rows, is_indexed, is_regression, is_sketched, load_rank, locate,
+    sketch_of, sparse_rank,
 )
-from fastml._kernels.nodes cimport REORDERED, SUBSET
+from fastml._kernels.growth.targets cimport summarise_targets
+from fastml._kernels.nodes cimport REORDERED
 from fastml._kernels.random cimport next_random
 from fastml._kernels.simd cimport RELAXED, atomic_store, choose, prefetch
 
@@ -21,6 +22,7 @@ cdef cppclass ClassTally:
     vector[double] partial, weights
     vector[int32_t] new_stat
     vector[uint8_t] goes_right  # for each sample, if there is an index or a sketch
+    vector[Entry] entries  # two for each sample, for absolute error
 
 cdef struct Division:  # what dividing a node reveals about its split
     int32_t last_left, first_right  # the rows on either side of the threshold
@@ -136,7 +138,7 @@ cdef inline void _summarise_classes(
         majority = choose(weights[k] > top, k, majority)
         top = max(top, weights[k])
     region.majority, region.minority_share = majority, 1 - top / total
-    region.weight, region.n_stats, region.span = total, region.n_classes, 1
+    region.weight, region.n_stats, region.span, region.value = total, region.n_classes, 1, 0
     region.is_pure = region.n_classes == 1
     region.is_scalar = problem.criterion == GINI and region.n_classes == 2
     region.cost = 0 if region.is_pure else class_cost(problem.criterion, weights, region.n_classes)
@@ -148,55 +150,6 @@ cdef inline void _summarise_classes(
         region.pull[BELOW], region.pull[ABOVE] = weights[1] / total, weights[0] / total
         region.heft[BELOW] = region.heft[ABOVE] = 1
     region.impurity = region.cost * region.unit / total
-
-
-cdef inline bint _centre(const Problem* problem, Region* region, double origin) noexcept nogil:
-    """Centre the targets on their mean and scale them by their range, so units cannot matter.
-
-    They are first measured from `origin`. Returns false if that is so far out that digits are lost.
-    """
-    cdef Sample* samples = region.samples
-    cdef double* distances = region.distances
-    cdef const double* targets = problem.targets
-    cdef double total = 0, moment = 0, low = 0, high = 0
-    cdef double offset, distance, scale, cost = 0
-    cdef int64_t i
-    for i in range(region.count):
-        distance = distances[i] = targets[samples[i].row] - origin
-        total += samples[i].weight
-        moment += samples[i].weight * distance
-        low, high = min(low, distance), max(high, distance)
-    offset = moment / total
-    region.weight, region.mean, region.n_stats = total, origin + offset, 3
-    region.is_pure, region.is_scalar = low == high, True
-    if region.is_pure:
-        region.impurity = 0
-        return True
-    region.span = max(high - low, 1e-300)
-    scale = 1 / region.span
-    for i in range(region.count):
-        distance = (distances[i] - offset) * scale
-        samples[i].stat = distance > 0
-        distances[i] = samples[i].weight * abs(distance)
-        cost += distances[i] * abs(distance)
-    region.cost, region.unit = cost, region.span * region.span
-    region.impurity = cost / total * region.unit
-    region.pull[BELOW] = region.pull[ABOVE] = 1
-    region.heft[BELOW] = 1 / max((offset - low) * scale, 1e-16)
-    region.heft[ABOVE] = 1 / max((high - offset) * scale, 1e-16)
-    return offset * scale * (offset * scale) * total < 1e4 * cost
-
-
-cdef inline void _summarise_targets(const Problem* problem, Region* region) noexcept nogil:
-    cdef const Sample* samples = region.samples
-    cdef double target, origin = problem.targets[samples[0].row]
-    cdef int64_t i
-    if _centre(problem, region, origin):
-        return
-    for i in range(region.count):
-        target = problem.targets[samples[i].row]
-        origin = target if abs(target - region.mean) < abs(origin - region.mean) else origin
-    _centre(problem, region, origin)
 
 
 cdef inline void _note_places(const Problem* problem, const Region* region) noexcept nogil:
@@ -211,8 +164,8 @@ cdef inline void summarise(
     const Problem* problem, Region* region, ClassTally* tally
 ) noexcept nogil:
     """Fill in the summary of a region whose range, depth and seed are set."""
-    if problem.criterion == SQUARED_ERROR:
-        _summarise_targets(problem, region)
+    if is_regression(problem):
+        summarise_targets(problem, region, tally.entries.data())
     else:
         _summarise_classes(problem, region, tally)
     region.n_stats += counts_rows(problem)

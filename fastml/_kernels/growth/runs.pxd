@@ -7,7 +7,6 @@ its surviving buckets become runs of a range at least FEWEST_BUCKETS / 2 times n
 """
 
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint32_t
-from libc.string cimport memcpy
 from libcpp.vector cimport vector
 
 from fastml._kernels.growth.buckets cimport (
@@ -15,16 +14,14 @@ from fastml._kernels.growth.buckets cimport (
     lane_sums, place,
 )
 from fastml._kernels.growth.choice cimport offer_edges
-from fastml._kernels.growth.problem cimport Problem, Region, Sample, Split, is_stopped, load_rank
+from fastml._kernels.growth.problem cimport (
+    Entry, Problem, Region, Sample, Split, is_stopped, load_rank,
+)
 from fastml._kernels.growth.sweeps cimport Sweep, mark_alive
 from fastml._kernels.simd cimport LANES, isplat, istore, lowest_bit, prefetch
 
 cdef enum:
     JOINED_ROWS = 16  # neighbouring buckets share a run up to here; more runs fill more lanes
-
-cdef struct Entry:
-    int32_t rank
-    int32_t sample  # its place in the region
 
 cdef struct Run:
     Candidate candidate

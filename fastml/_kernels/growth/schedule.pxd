@@ -6,7 +6,7 @@ alone, so the tree does not depend on the threads. With a limit on leaves, searc
 until no task is open, and the one with the highest gain is split next.
 """
 
-from libc.stdint cimport INT64_MAX, int32_t, int64_t
+from libc.stdint cimport INT64_MAX, int64_t
 from libcpp.deque cimport deque
 from libcpp.mutex cimport mutex, unique_lock
 from libcpp.pair cimport pair
@@ -14,7 +14,7 @@ from libcpp.queue cimport priority_queue
 from libcpp.vector cimport vector
 
 from fastml._kernels.containers cimport enqueue
-from fastml._kernels.growth.choice cimport no_split, offer
+from fastml._kernels.growth.choice cimport offer
 from fastml._kernels.growth.dealing cimport Store, hand_over
 from fastml._kernels.growth.pieces cimport (
     Piece, Worker, add_dealt, add_leaf, add_split, grow_subtree, is_worthwhile, may_split,

@@ -9,14 +9,16 @@ from fastml._kernels.growth.choice cimport no_split, offer_edges
 from fastml._kernels.growth.contest cimport Contest, enter, judge
 from fastml._kernels.growth.draws cimport Draw, next_column, start_draw
 from fastml._kernels.growth.index cimport STAT_SUMS
+from fastml._kernels.growth.medians cimport Medians, open_node, search_medians
 from fastml._kernels.growth.problem cimport (
-    ERROR, MOST_SUBSET_LEVELS, Problem, Region, Split, is_stopped, searches_in_order,
+    ABSOLUTE_ERROR, MOST_SUBSET_LEVELS, ZERO, Problem, Region, Split, is_stopped, searches_in_order,
+    tie_breaker,
 )
 from fastml._kernels.growth.runs cimport Runs, open_lane, search_runs
 from fastml._kernels.growth.sparse cimport SparseColumns, search_sparse
 from fastml._kernels.growth.subsets cimport Levels, order_levels
 from fastml._kernels.growth.sweeps cimport Sweep, mark_alive
-from fastml._kernels.growth.tiles cimport Tile, bucket_tile, collect_survivors, varies
+from fastml._kernels.growth.tiles cimport Tile, bucket_tile, collect_survivors, read_column, varies
 from fastml._kernels.nodes cimport MULTIWAY, SUBSET
 from fastml._kernels.simd cimport HALF, LANES, lowest_bit
 
@@ -26,6 +28,7 @@ cdef cppclass Search:  # one thread's work space
     Sweep sweep
     Runs runs
     Levels levels
+    Medians medians
     SparseColumns sparse
     Contest contest
     Branches branches
@@ -38,9 +41,10 @@ cdef inline int64_t workspace_size(int64_t n_classes) noexcept nogil:
 
 
 cdef inline int prepare(Search* search, const Problem* problem) except -1 nogil:
-    cdef int64_t n_stats = max(problem.n_classes, 3) + 1
+    cdef int64_t n_stats = max(problem.n_classes, ZERO + 1) + 1
     cdef int64_t n_buckets = 1 << problem.index.bits if problem.index else MOST_BUCKETS
     search.runs.used = search.runs.sides_used = 0
+    search.branches.medians = search.sparse.medians = &search.medians
     reserve(&search.buckets, n_buckets, n_stats)
     reserve(&search.runs.buckets, MOST_BUCKETS, n_stats)
     search.tile.group_sums.resize(n_stats * STAT_SUMS if problem.index else 0)
@@ -110,9 +114,16 @@ cdef inline int _add_candidate(
 cdef inline int _flush(
     const Problem* problem, const Region* region, Search* search, Split* best
 ) except -1 nogil:
-    if search.buckets.n_lanes:
+    cdef Candidate candidate
+    cdef int lane
+    if problem.criterion == ABSOLUTE_ERROR:
+        for lane in range(search.buckets.n_lanes):
+            candidate = search.buckets.candidates[lane]
+            read_column(problem, region, candidate, search.medians.ranks.data())
+            search_medians(problem, region, candidate.column, &search.medians, best)
+    elif search.buckets.n_lanes:
         _search_tile(problem, region, search, best)
-        search.buckets.n_lanes = 0
+    search.buckets.n_lanes = 0
     return 0
 
 
@@ -130,7 +141,7 @@ cdef inline int32_t count_parts(const Problem* problem) noexcept nogil:
     """Into how many parts threads can divide one node's search."""
     if problem.cells.is_sparse or problem.max_features < problem.n_columns:
         return 1
-    if problem.by_column or problem.n_terms or problem.criterion == ERROR:
+    if problem.by_column or problem.n_terms or tie_breaker(problem) != problem.criterion:
         return 1  # the choice needs all the columns
     return min((problem.n_columns + LANES - 1) // LANES, 16)
 
@@ -147,6 +158,8 @@ cdef inline int search_columns(
     search.gaps_left.clear()
     search.contest.entrants.clear()
     search.tile.is_consecutive = searches_in_order(problem)
+    if problem.criterion == ABSOLUTE_ERROR:
+        open_node(problem, region, &search.medians)
     if problem.cells.is_sparse:
         search_sparse(problem, region, &search.sparse, &search.runs, &search.sweep, best)
     elif search.tile.is_consecutive:

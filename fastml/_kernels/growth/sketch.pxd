@@ -9,9 +9,9 @@ from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from fastml._kernels.growth.buckets cimport Buckets, clear, cover_by_shift
 from fastml._kernels.growth.problem cimport (
-    SQUARED_ERROR, WEIGHT, Problem, Region, Sample, counts_rows, sketch_of,
+    WEIGHT, Entry, Problem, Region, Sample, counts_rows, is_regression, sketch_of,
 )
-from fastml._kernels.growth.runs cimport Entry, look_up_ranks
+from fastml._kernels.growth.runs cimport look_up_ranks
 from fastml._kernels.simd cimport LANES
 
 
@@ -53,8 +53,8 @@ cdef inline void fill_from_sketch(
         cover_by_shift(buckets, lane, 1, problem.gap_ranks[column] - 1, problem.shifts[column])
     clear(buckets, region)
     if counts_rows(problem):
-        _add_rows(problem, region, buckets, problem.criterion == SQUARED_ERROR, True)
-    elif problem.criterion == SQUARED_ERROR:
+        _add_rows(problem, region, buckets, is_regression(problem), True)
+    elif is_regression(problem):
         _add_rows(problem, region, buckets, True, False)
     else:
         _add_rows(problem, region, buckets, False, False)

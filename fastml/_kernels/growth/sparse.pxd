@@ -1,18 +1,21 @@
 """Search the columns of a sparse table, in time that follows a node's stored values.
 
 A column's negative values make one run and its positive values another. The zeros, which are never
-listed, join the sums beside those runs.
+listed, join the sums beside those runs. Only absolute error, which has no sums, must list them.
 """
 
 from libc.stdint cimport int32_t, int64_t
-from libcpp.algorithm cimport nth_element
+from libcpp.algorithm cimport fill_n, nth_element
 from libcpp.vector cimport vector
 
 from fastml._kernels.containers cimport refill
 from fastml._kernels.growth.buckets cimport Candidate, add_sample
 from fastml._kernels.growth.draws cimport Draw, inverse_step, next_column, start_draw, turn_of
-from fastml._kernels.growth.problem cimport Problem, Region, Sample, Split, is_stopped
-from fastml._kernels.growth.runs cimport Entry, Runs, add_run, search_runs
+from fastml._kernels.growth.medians cimport Medians, search_medians
+from fastml._kernels.growth.problem cimport (
+    ABSOLUTE_ERROR, Entry, Problem, Region, Sample, Split, is_stopped,
+)
+from fastml._kernels.growth.runs cimport Runs, add_run, search_runs
 from fastml._kernels.growth.stored cimport (
     Listing, Picker, entries_of, list_rows, mark_rows, pick, prefers_picking,
 )
@@ -25,6 +28,7 @@ cdef enum:
 cdef cppclass SparseColumns:
     Listing listing
     Picker picker
+    Medians* medians
     vector[int64_t] turns  # each listed column, below its turn in the draw
     vector[double] sums  # the stats of the node, then of a column's negatives, positives and zeros
     vector[int32_t] rows  # for each sample stat: the node's rows, then a column's nonzero ones
@@ -44,12 +48,11 @@ cdef inline void _sum_zeros(
 ) noexcept nogil:
     """The zeros are what the other rows leave of the node, unless that difference would cancel."""
     cdef int64_t i, stored = 0, n_stats = region.n_stats
-    cdef int64_t n_sample_stats = max(region.n_classes, 2)
     cdef const double* node = sparse.sums.data()
     cdef double* zeros = sparse.sums.data() + 3 * n_stats
     cdef bint cancels = False, has_rows
     for i in range(n_stats):
-        has_rows = sparse.rows[n_stats + i] < sparse.rows[i] if i < n_sample_stats else has_zeros
+        has_rows = sparse.rows[n_stats + i] < sparse.rows[i] if sparse.rows[i] else has_zeros
         zeros[i] = (node[i] - node[n_stats + i] - node[2 * n_stats + i]) * has_rows
         cancels |= has_rows & (zeros[i] * MOST_CANCELLED < node[i])
     if not cancels:
@@ -117,6 +120,12 @@ cdef inline int _search_column(
         low, high = min(low, entries[i].rank), max(high, entries[i].rank)
     if low == high:
         return False
+    if problem.criterion == ABSOLUTE_ERROR:
+        fill_n(sparse.medians.ranks.data(), region.count, problem.zero_rank)
+        for i in range(count):
+            sparse.medians.ranks[entries[i].sample] = entries[i].rank
+        search_medians(problem, region, column, sparse.medians, best)
+        return True
     for gaps_left in range(1 + (high == problem.gap_ranks[column])):
         if runs.used + count > runs.capacity or runs.short_runs.size() >= 8 * LANES:
             search_runs(problem, region, runs, sweep, best)

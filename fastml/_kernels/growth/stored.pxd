@@ -10,8 +10,7 @@ from libcpp.algorithm cimport reverse
 from libcpp.vector cimport vector
 
 from fastml._kernels.cells cimport index_at
-from fastml._kernels.growth.problem cimport Problem, Region, Sample, stored_rank
-from fastml._kernels.growth.runs cimport Entry
+from fastml._kernels.growth.problem cimport Entry, Problem, Region, Sample, stored_rank
 
 cdef enum:
     LISTING_COST = 8  # of a stored value, where passing over one while picking costs 1

@@ -1,6 +1,6 @@
 """Subset splits of an unordered category, by putting its levels in order and sweeping the edges.
 
-For squared error or two classes, the best subset is a prefix of the levels in order of their mean
+Where a leaf predicts one mean, the best subset is a prefix of the levels in order of their means
 (Fisher 1958; Breiman et al. 1984). With more classes, or where a limit on leaves rules some subsets
 out, that fails. Then up to MOST_ENUMERATED levels, enough orders are swept for every subset to be
 a prefix of one. With more levels than that, each class in turn orders the levels by its share.
@@ -12,9 +12,10 @@ from libcpp.vector cimport vector
 from fastml._kernels.growth.buckets cimport Buckets, Candidate, begin, clear, lane_sums
 from fastml._kernels.growth.choice cimport offer_edges
 from fastml._kernels.growth.problem cimport (
-    ABOVE, BELOW, MOST_SUBSET_LEVELS, SQUARED_ERROR, WEIGHT, Problem, Region, Split, counts_rows,
+    MOST_SUBSET_LEVELS, Problem, Region, Split, is_regression, may_be_leaf, weight_of,
 )
 from fastml._kernels.growth.sweeps cimport Sweep
+from fastml._kernels.growth.targets cimport centred_sum
 from fastml._kernels.simd cimport LANES
 
 cdef enum:
@@ -30,7 +31,7 @@ cdef cppclass Levels:  # one column's levels that have rows in the node
 
 
 cdef inline void _take_levels(
-    const Problem* problem, const Region* region, Buckets* buckets, int lane, Levels* levels
+    const Region* region, Buckets* buckets, int lane, Levels* levels
 ) noexcept nogil:
     """Move the sums out of an exact lane."""
     cdef double* sums = lane_sums(buckets, lane, 0)
@@ -47,13 +48,9 @@ cdef inline void _take_levels(
         for bucket in range(end):
             ranks[bucket] = buckets.low[lane] + bucket
     for bucket in range(end):
-        weight = 0
+        weight = weight_of(region, sums, width)
         for stat in range(n_stats):
             taken[count * n_stats + stat] = sums[stat * width]
-            weight += sums[stat * width] if stat < region.n_classes else 0
-        if problem.criterion == SQUARED_ERROR:
-            weight = sums[WEIGHT * width]
-        for stat in range(n_stats):
             sums[stat * width] = 0
         levels.ranks[count], levels.weights[count] = ranks[bucket], weight
         count += weight > 0
@@ -76,18 +73,11 @@ cdef inline void _put_levels(
     buckets.candidates[lane], buckets.n_levels[lane] = Candidate(levels.column, 0), levels.count
 
 
-cdef inline void _order_by_share(
-    const Problem* problem, const Region* region, Levels* levels, int stat
-) noexcept nogil:
-    """Order the levels by mean target, or by one class's share."""
-    cdef double keys[MOST_SUBSET_LEVELS + 1]
-    cdef const double* sums = levels.sums.data()
-    cdef double key
+cdef inline void order_by_keys(Levels* levels, double* keys) noexcept nogil:
+    """Order the levels by `keys`, which this divides by their weights."""
     cdef int i, j, place, count = levels.count
     for i in range(count):
-        key = sums[ABOVE] - sums[BELOW] if problem.criterion == SQUARED_ERROR else sums[stat]
-        keys[i] = key / levels.weights[i]
-        sums += region.n_stats
+        keys[i] /= levels.weights[i]
     for i in range(count):  # counting is quicker than a sort that branches
         place = 0
         for j in range(count):
@@ -95,7 +85,20 @@ cdef inline void _order_by_share(
         levels.order[place] = i
 
 
-cdef inline bint _order_by_chain(Levels* levels, uint32_t members) noexcept nogil:
+cdef inline void _order_by_share(
+    const Problem* problem, const Region* region, Levels* levels, int stat
+) noexcept nogil:
+    """Order the levels by mean target, or by one class's share."""
+    cdef double keys[MOST_SUBSET_LEVELS + 1]
+    cdef const double* sums = levels.sums.data()
+    cdef int i
+    for i in range(levels.count):
+        keys[i] = centred_sum(problem, sums) if is_regression(problem) else sums[stat]
+        sums += region.n_stats
+    order_by_keys(levels, keys)
+
+
+cdef inline bint order_by_chain(Levels* levels, uint32_t members) noexcept nogil:
     """Order the levels for the chain of subsets that starts at `members`, if one does.
 
     Read the bits as brackets, 0 opening and 1 closing. The sets with no unmatched 1 start disjoint
@@ -125,13 +128,11 @@ cdef inline bint _has_small_level(
     const Problem* problem, const Region* region, const Levels* levels
 ) noexcept nogil:
     cdef int level
-    if counts_rows(problem) or problem.min_weight_leaf > 0:
-        for level in range(levels.count):
-            if levels.weights[level] < problem.min_weight_leaf or (
-                counts_rows(problem)
-                and levels.sums[(level + 1) * region.n_stats - 1] < problem.min_samples_leaf
-            ):
-                return True
+    for level in range(levels.count):
+        if levels.weights[level] < problem.min_weight_leaf or not may_be_leaf(
+            problem, region, levels.sums.const_data() + level * region.n_stats
+        ):
+            return True
     return False
 
 
@@ -151,7 +152,7 @@ cdef inline void order_levels(
     """Put a filled lane's levels in their likeliest order, and offer any others that are due."""
     cdef bint enumerates
     cdef uint32_t i
-    _take_levels(problem, region, buckets, lane, levels)
+    _take_levels(region, buckets, lane, levels)
     _order_by_share(problem, region, levels, 0)
     _put_levels(region, levels, buckets, lane)
     enumerates = levels.count <= MOST_ENUMERATED
@@ -163,7 +164,7 @@ cdef inline void order_levels(
     for i in range(1U << levels.count - 1 if enumerates else <uint32_t>region.n_classes):
         if not enumerates:
             _order_by_share(problem, region, levels, i)
-        elif not _order_by_chain(levels, i):
+        elif not order_by_chain(levels, i):
             continue
         if spare.n_lanes == LANES:
             offer_edges(problem, region, spare, sweep, best)

@@ -5,8 +5,9 @@ found by subtraction, so a very light side keeps its digits. An edge with an emp
 Each function works on the HALF lanes from `lane` on, in O(buckets * stats).
 
 Scalar criteria. With centred sums g and weights w on the two sides, the gain is g_L^2 / w_L +
-g_R^2 / w_R. It is convex, so no split inside a bucket beats the two made-up ones that send all
-its rows above the mean one way and all the others the other way.
+g_R^2 / w_R, or its like for Poisson deviance (`targets`). It is convex, so no split inside a bucket
+beats the two made-up ones that send all its rows above the mean one way and all the others the
+other way.
 
 Class criteria. A side's cost C, weight times impurity, is concave in its class weights. Adding a
 bucket's rows of class k to a side therefore costs at least a known slope for each unit of weight,
@@ -21,9 +22,10 @@ from libcpp.vector cimport vector
 
 from fastml._kernels.growth.buckets cimport FINEST_BUCKETS, Buckets
 from fastml._kernels.growth.problem cimport (
-    ABOVE, BELOW, ENTROPY, ERROR, GINI, SQUARED_ERROR, WEIGHT, Criterion, Problem, Region, Split,
-    best_of, counts_rows, tolerance,
+    ABOVE, BELOW, ENTROPY, ERROR, GINI, POISSON, SQUARED_ERROR, WEIGHT, ZERO, Criterion, Problem,
+    Region, Split, best_of, counts_rows, is_regression, tolerance,
 )
+from fastml._kernels.growth.targets cimport poisson_gain
 from fastml._kernels.simd cimport (
     HALF, LANES, dbits_at_least, dless, dload, dlog_ratio, dmax, dmin, dselect, dsplat, dstore, vd,
 )
@@ -44,33 +46,51 @@ cdef inline vd _scalar_merit(vd left, vd left_weight, vd right, vd right_weight)
     return left * left * right_weight + right * right * left_weight
 
 
-cdef inline vd _bucket_weight(const double* sums, int64_t width, bint is_regressor) noexcept nogil:
-    return dload(sums + WEIGHT * width) if is_regressor else dload(sums) + dload(sums + width)
+cdef inline vd _excess(
+    vd left, vd left_weight, vd right, vd right_weight, vd needed, Criterion criterion
+) noexcept nogil:
+    """Positive if the gain is more than is needed."""
+    if criterion == POISSON:
+        return poisson_gain(left, left_weight) + poisson_gain(right, right_weight) - needed
+    return _scalar_merit(left, left_weight, right, right_weight) - (
+        needed * left_weight * right_weight
+    )
+
+
+cdef inline vd _weight(const double* sums, int64_t width, Criterion criterion) noexcept nogil:
+    return dload(sums) + dload(sums + width) if criterion == GINI else dload(sums + WEIGHT * width)
+
+
+cdef inline vd _below(const double* sums, int64_t width, Criterion criterion) noexcept nogil:
+    return dload(sums) + dload(sums + ZERO * width) if criterion == POISSON else dload(sums)
 
 
 cdef inline vd _score_scalar(
-    const Region* region, const Buckets* buckets, Sweep* sweep, int lane, bint is_regressor
+    const Region* region, const Buckets* buckets, Sweep* sweep, int lane, Criterion criterion
 ) noexcept nogil:
     cdef int64_t width = buckets.width, stride = buckets.stride, at
     cdef int64_t edge, last = buckets.n_buckets - 1
     cdef const double* sums = buckets.sums + lane + last * stride
     cdef vd down = dsplat(region.pull[BELOW]), up = dsplat(region.pull[ABOVE])
-    cdef vd weight = dsplat(0), centred = dsplat(0), best = dsplat(-INFINITY), other, gain
+    cdef vd weight = dsplat(0), centred = dsplat(0), best = dsplat(-INFINITY), right, other, gain
     for edge in range(last - 1, -1, -1):
         at = edge * LANES + lane
-        weight += _bucket_weight(sums, width, is_regressor)
-        centred += dload(sums + width) * up - dload(sums) * down
+        weight += _weight(sums, width, criterion)
+        centred += dload(sums + width) * up - _below(sums, width, criterion) * down
         dstore(sweep.right_weights + at, weight)
         dstore(sweep.right_values + at, centred)
         sums -= stride
     weight = centred = dsplat(0)
     for edge in range(last):
         at = edge * LANES + lane
-        weight += _bucket_weight(sums, width, is_regressor)
-        centred += dload(sums + width) * up - dload(sums) * down
+        weight += _weight(sums, width, criterion)
+        centred += dload(sums + width) * up - _below(sums, width, criterion) * down
         other = dload(sweep.right_weights + at)
-        gain = _scalar_merit(centred, weight, dload(sweep.right_values + at), other)
-        gain /= weight * other
+        right = dload(sweep.right_values + at)
+        if criterion == POISSON:
+            gain = poisson_gain(centred, weight) + poisson_gain(right, other)
+        else:
+            gain = _scalar_merit(centred, weight, right, other) / (weight * other)
         dstore(sweep.gains + at, gain)
         best = dmax(gain, best)
         sums += stride
@@ -78,7 +98,7 @@ cdef inline vd _score_scalar(
 
 
 cdef inline uint32_t _bound_scalar(
-    const Region* region, Buckets* buckets, Sweep* sweep, int lane, bint is_regressor
+    const Region* region, Buckets* buckets, Sweep* sweep, int lane, Criterion criterion
 ) noexcept nogil:
     cdef int64_t width = buckets.width, at = lane, bucket
     cdef const double* sums = buckets.sums + lane
@@ -86,22 +106,27 @@ cdef inline uint32_t _bound_scalar(
     cdef vd low_heft = dsplat(region.heft[BELOW]), high_heft = dsplat(region.heft[ABOVE])
     cdef vd weight = dsplat(0), centred = dsplat(0), tiny = dsplat(5e-324)
     cdef vd needed = dload(sweep.floors + lane)
-    cdef vd fall, rise, low_weight, high_weight, right, right_weight, a, b, excess
+    cdef vd fall, rise, low_weight, high_weight, right, right_weight, high_left, low_left
     cdef uint32_t alive, any_alive = 0
     dstore(sweep.right_weights + lane + (buckets.n_buckets - 1) * LANES, dsplat(0))
     dstore(sweep.right_values + lane + (buckets.n_buckets - 1) * LANES, dsplat(0))
     for bucket in range(buckets.n_buckets):
-        fall, low_weight = dload(sums) * down, dload(sums) * low_heft
+        fall = _below(sums, width, criterion)
+        fall, low_weight = fall * down, fall * low_heft
         rise, high_weight = dload(sums + width) * up, dload(sums + width) * high_heft
         right, right_weight = dload(sweep.right_values + at), dload(sweep.right_weights + at)
-        a, b = weight + high_weight, right_weight + low_weight
-        excess = _scalar_merit(centred + rise, a, right - fall, b) - needed * a * b
-        a, b = weight + low_weight, right_weight + high_weight
-        excess = dmax(excess, _scalar_merit(centred - fall, a, right + rise, b) - needed * a * b)
-        alive = dbits_at_least(excess, tiny) << lane
+        high_left = _excess(
+            centred + rise, weight + high_weight, right - fall, right_weight + low_weight, needed,
+            criterion,
+        )
+        low_left = _excess(
+            centred - fall, weight + low_weight, right + rise, right_weight + high_weight, needed,
+            criterion,
+        )
+        alive = (dbits_at_least(high_left, tiny) | dbits_at_least(low_left, tiny)) << lane
         buckets.alive[bucket] |= alive
         any_alive |= alive
-        weight += _bucket_weight(sums, width, is_regressor)
+        weight += _weight(sums, width, criterion)
         centred += rise - fall
         sums += buckets.stride
         at += LANES
@@ -247,12 +272,34 @@ cdef inline vd _forbid_small_leaves(
         if problem.min_weight_leaf > 0:
             for k in range(region.n_classes):
                 weight += dload(sums + edge * stride + k * width)
-            if problem.criterion == SQUARED_ERROR:
+            if is_regression(problem):
                 weight += dload(sums + edge * stride + WEIGHT * width)
             lighter = dmin(weight, dload(sweep.right_weights + at))
             gain = dselect(dless(lighter, lightest), dsplat(NAN), gain)
         dstore(sweep.gains + at, gain)
         best = dmax(gain, best)
+    return best
+
+
+cdef inline vd _forbid_zeros(const Buckets* buckets, Sweep* sweep, int lane) noexcept nogil:
+    """Strike out the edges that leave a side only zeros, whose mean no other target could fit."""
+    cdef const double* sums = buckets.sums + lane
+    cdef double* gains = sweep.gains + lane
+    cdef int64_t width = buckets.width, stride = buckets.stride
+    cdef vd zero = dsplat(0), seen = zero, best = dsplat(-INFINITY), gain
+    for _ in range(buckets.n_buckets - 1):
+        seen += dload(sums) + dload(sums + width)
+        dstore(gains, dselect(dless(zero, seen), dload(gains), dsplat(NAN)))
+        sums += stride
+        gains += LANES
+    seen = zero
+    for _ in range(buckets.n_buckets - 1):
+        gains -= LANES
+        seen += dload(sums) + dload(sums + width)
+        gain = dselect(dless(zero, seen), dload(gains), dsplat(NAN))
+        dstore(gains, gain)
+        best = dmax(gain, best)
+        sums -= stride
     return best
 
 
@@ -265,9 +312,12 @@ cdef inline void score_edges(
     for half in range(buckets.width // HALF):
         lane = half * HALF
         if problem.criterion == SQUARED_ERROR:
-            best = _score_scalar(region, buckets, sweep, lane, True)
+            best = _score_scalar(region, buckets, sweep, lane, SQUARED_ERROR)
+        elif problem.criterion == POISSON:
+            _score_scalar(region, buckets, sweep, lane, POISSON)
+            best = _forbid_zeros(buckets, sweep, lane)
         elif region.is_scalar:
-            best = _score_scalar(region, buckets, sweep, lane, False)
+            best = _score_scalar(region, buckets, sweep, lane, GINI)
         elif problem.criterion == ENTROPY:
             best = _score_classes(region, buckets, sweep, lane, ENTROPY)
         elif problem.criterion == GINI:
@@ -298,8 +348,12 @@ cdef inline uint32_t mark_alive(
         lane = half * HALF
         if not bounded >> lane & (1 << HALF) - 1:
             continue
-        if region.is_scalar:
-            lanes |= _bound_scalar(region, buckets, sweep, lane, problem.criterion == SQUARED_ERROR)
+        if problem.criterion == POISSON:
+            lanes |= _bound_scalar(region, buckets, sweep, lane, POISSON)
+        elif region.is_scalar:
+            lanes |= _bound_scalar(
+                region, buckets, sweep, lane, SQUARED_ERROR if is_regression(problem) else GINI
+            )
         else:
             lanes |= _bound_classes(region, buckets, sweep, lane, problem.criterion)
     return lanes & buckets.coarse

@@ -15,10 +15,9 @@ from fastml._kernels.growth.buckets cimport (
 from fastml._kernels.growth.index cimport collect_members, cover_column, fill_from_index
 from fastml._kernels.growth.minority cimport MOST_PIVOTS, list_pivots
 from fastml._kernels.growth.problem cimport (
-    AHEAD, SQUARED_ERROR, TILE_ROWS, WEIGHT, Problem, Region, Sample, counts_rows,
-    has_plain_columns, is_indexed, is_sketched, is_stopped, load_rank,
+    AHEAD, TILE_ROWS, WEIGHT, Entry, Problem, Region, Sample, counts_rows, has_plain_columns,
+    is_indexed, is_regression, is_sketched, load_rank, read_ranks,
 )
-from fastml._kernels.growth.runs cimport Entry
 from fastml._kernels.growth.sketch cimport collect_from_sketch, fill_from_sketch
 from fastml._kernels.nodes cimport REORDERED, SUBSET
 from fastml._kernels.simd cimport (
@@ -183,7 +182,7 @@ cdef inline void _fill(
         size = min(count, CHUNK_ROWS)
         for i in range(size):
             istore(slots + i * LANES, ((iload(ranks + i * LANES) - low) >> shift) * stride + iota())
-        if problem.criterion == SQUARED_ERROR:
+        if is_regression(problem):
             for i in range(size):
                 _add_two(
                     sums + samples[i].stat * width, sums + WEIGHT * width, slots + i * LANES,
@@ -291,6 +290,16 @@ cdef inline int64_t collect_survivors(
         survivors[count] = Entry(rank, i)
         count += buckets.alive[(rank - low) >> shift] >> lane & 1
     return count
+
+
+cdef inline void read_column(
+    const Problem* problem, const Region* region, Candidate candidate, int32_t* ranks
+) noexcept nogil:
+    cdef int64_t i
+    read_ranks(problem, region, candidate.column, ranks)
+    if problem.is_fractional or _is_altered(problem, candidate):
+        for i in range(region.count):
+            ranks[i] = _alter(problem, candidate, ranks[i])
 
 
 cdef inline bint varies(
