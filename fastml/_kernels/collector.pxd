@@ -4,13 +4,14 @@ Every search offers its candidates here, and prunes by `reach`. Distances are ne
 their bits are in the same order as their values, and a neighbour is one 128-bit key.
 """
 
+from libc.math cimport INFINITY
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint64_t
 from libc.string cimport memcpy
 from libcpp.vector cimport vector
 
 from fastml._kernels.cells cimport borrow
 from fastml._kernels.random cimport uint128
-from fastml._kernels.selection cimport insert_key, select_key, sort_keys
+from fastml._kernels.selection cimport FEW_KEYS, insert_key, select_key, sort_keys
 from fastml._kernels.simd cimport HALF, dbits_at_least, dload, dsplat, lowest_bit
 
 cdef enum:
@@ -28,6 +29,7 @@ cdef cppclass Collector:
 cdef cppclass Harvest:
     vector[int64_t] counts
     vector[uint128] keys
+    vector[int32_t] bucket_ends  # work space
 
 
 cdef inline uint64_t bits_of(double value) noexcept nogil:
@@ -107,13 +109,47 @@ cdef inline int offer_run(
     return 0
 
 
+cdef inline int _sort_into(
+    const uint128* keys, Py_ssize_t size, uint128* out, vector[int32_t]& ends
+) except -1 nogil:
+    """Deal keys into as many buckets of distance, which leaves few of them to be compared."""
+    cdef Py_ssize_t i, bucket, start = 0
+    cdef double farthest = 0, total = 0
+    for i in range(size):
+        farthest, total = max(farthest, distance_of(keys[i])), total + distance_of(keys[i])
+    # In many columns distances crowd towards the farthest, so the few near ones share a bucket.
+    cdef double nearest = max(0.0, farthest - 4 * (farthest - total / size))
+    cdef double scale = size / (farthest - nearest) if farthest > nearest else INFINITY
+    if not 0 < scale < INFINITY:
+        memcpy(out, keys, size * sizeof(uint128))
+        sort_keys(out, size)
+        return 0
+    ends.assign(size + 2, 0)
+    for i in range(size):
+        ends[<Py_ssize_t>(max(distance_of(keys[i]) - nearest, 0.0) * scale) + 1] += 1
+    for bucket in range(size):
+        ends[bucket + 1] += ends[bucket]
+    for i in range(size):
+        bucket = <Py_ssize_t>(max(distance_of(keys[i]) - nearest, 0.0) * scale)
+        out[ends[bucket]] = keys[i]
+        ends[bucket] += 1
+    for bucket in range(size + 1):
+        if ends[bucket] - start > FEW_KEYS:
+            sort_keys(out + start, ends[bucket] - start)
+        start = ends[bucket]
+    for i in range(1, size):
+        insert_key(out, i, out[i])
+    return 0
+
+
 cdef inline int reap(Collector* found, Harvest* harvest) except -1 nogil:
+    cdef size_t start = harvest.keys.size()
     if found.size > found.k:
         _keep_first_k(found)
-    if found.k > SORTED_NEIGHBOURS:
-        sort_keys(found.keys.data(), found.size)
     harvest.counts.push_back(found.size)
     harvest.keys.insert(harvest.keys.end(), found.keys.begin(), found.keys.begin() + found.size)
+    if found.k > SORTED_NEIGHBOURS and found.size > 1:
+        _sort_into(found.keys.data(), found.size, &harvest.keys[start], harvest.bucket_ends)
     return 0
 
 

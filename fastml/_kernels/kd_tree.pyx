@@ -20,7 +20,7 @@ from fastml._kernels.metric cimport (
     CHEBYSHEV, MANHATTAN, MINKOWSKI, Metric, finish, largest_sum, round_up,
 )
 from fastml._kernels.panels cimport (
-    WIDTH, Gaps, Powers, RoundedSquares, WidestGap, add_term, aligned_zeros, real, strip,
+    WIDTH, Gaps, Powers, RoundedSquares, WidestGap, add_term, aligned_zeros, powers_of, real, strip,
 )
 from fastml._kernels.selection cimport select_key
 from fastml._kernels.simd cimport (
@@ -270,7 +270,7 @@ cdef void _enclose_branches(Layout* tree, const real* boxes) noexcept nogil:
 
 
 cdef int _walk(const real* panels, Walk* walk) except -1 nogil:
-    cdef Powers powers = Powers(walk.metric.p)
+    cdef Powers powers = powers_of(walk.metric.p)
     walk.limit, walk.n_leaves_read = largest_sum(&walk.metric, walk.found.reach), 0
     if walk.metric.formula == MANHATTAN:
         return _visit(<Gaps*>NULL, panels, walk, 0)

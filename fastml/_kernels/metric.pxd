@@ -10,7 +10,7 @@ from libcpp.vector cimport vector
 from fastml._kernels.cells cimport Cells, read_values, row_of
 from fastml._kernels.panels cimport (
     TILE_ROWS, WIDTH, Absences, CappedGaps, Gaps, Mismatches, Powers, Products, RoundedSquares,
-    Squares, WidestGap, term, tile,
+    Squares, WidestGap, powers_of, term, tile,
 )
 from fastml._kernels.simd cimport HALF, Vector, vsqrt, vstore
 
@@ -125,7 +125,7 @@ cdef inline void _sum_into(
 cdef inline void measure(Block* block, Py_ssize_t first) noexcept nogil:
     """Fill `distances` for the queries from `first` on."""
     cdef Formula formula = block.metric.formula
-    cdef Powers powers = Powers(block.metric.p)
+    cdef Powers powers = powers_of(block.metric.p)
     cdef double* out = block.distances.data()
     cdef double* counts = block.counts.data()
     cdef Py_ssize_t i, size = block.distances.size()

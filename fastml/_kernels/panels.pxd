@@ -12,14 +12,16 @@ from libc.math cimport pow
 from libc.stdint cimport int32_t
 
 from fastml._kernels.simd cimport (
-    LANES, Vector, vabs, vdot_pairs, vload, vload_as, vmax, vmin, vmultiply_add, vsettled, vsplat,
-    vunequal,
+    HALF, LANES, Vector, vabs, vdot_pairs, vload, vload_as, vmax, vmin, vmultiply_add, vsettled,
+    vsplat, vsqrt, vunequal,
 )
 
 cdef enum:
     # Twelve sums and their operands fill the sixteen registers of AVX2.
     TILE_ROWS = 6
     WIDTH = LANES  # rows in a panel of doubles; one of float or int32 holds twice as many
+    # Up to here a whole or half power is quicker by products and a root than by `pow`.
+    MULTIPLIED_POWER = 32
 
 ctypedef fused real:
     float
@@ -44,8 +46,9 @@ cdef struct Gaps:  # |a - b|
     char unused
 cdef struct WidestGap:  # |a - b|, of which the largest is kept in place of the sum
     char unused
-cdef struct Powers:  # |a - b|^p; the one term whose pointer is read
+cdef struct Powers:  # |a - b|^p; the one term whose pointer is read, and for doubles only
     double p
+    int n_halves  # 2 p, or 0 if the power needs `pow`
 cdef struct Mismatches:  # a != b
     char unused
 cdef struct CappedGaps:  # min(|a - b|, 1), or 0 if either is NaN
@@ -65,11 +68,28 @@ ctypedef fused term:
     Absences
 
 
+cdef inline Powers powers_of(double p) noexcept nogil:
+    return Powers(p, <int>(2 * p) if p <= MULTIPLIED_POWER and 2 * p == <int>(2 * p) else 0)
+
+
+cdef inline Vector[double] raised(const Powers* powers, Vector[double] gaps) noexcept nogil:
+    """|gaps|^p. It never falls as a gap grows, which the KD-tree's bounds rely on."""
+    cdef int i
+    gaps = vabs(gaps)
+    if powers.n_halves == 0:
+        for i in range(HALF):
+            gaps[i] = pow(gaps[i], powers.p)
+        return gaps
+    cdef Vector[double] product = vsqrt(gaps) if powers.n_halves & 1 else gaps
+    for _ in range((powers.n_halves - 1) >> 1):
+        product = product * gaps
+    return vsettled(product)
+
+
 cdef inline Vector[lane] add_term(
     const term* kind, const lane* _, Vector[lane] total, Vector[lane] a, Vector[lane] b
 ) noexcept nogil:
     cdef Vector[lane] gap = a - b
-    cdef int i
     if lane is int32_t:
         return vsettled(total + vdot_pairs(a, b))
     elif term is Products:
@@ -82,11 +102,8 @@ cdef inline Vector[lane] add_term(
         return total + vabs(gap)
     elif term is WidestGap:
         return vmax(total, vabs(gap))
-    elif term is Powers:
-        gap = vabs(gap)
-        for i in range(<int>(sizeof(gap) // sizeof(lane))):
-            gap[i] = pow(gap[i], kind.p)
-        return total + gap
+    elif term is Powers and lane is double:
+        return total + raised(kind, gap)
     elif term is Mismatches:
         return total + vunequal(a, b)
     elif term is CappedGaps:

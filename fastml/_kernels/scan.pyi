@@ -18,9 +18,10 @@ def scan_sparse(
     metric: dict[str, Any],
     queries: Any,
     points: Any,
-    by_column: tuple[NDArray[Any], ...],
+    by_column: tuple[NDArray[Any], ...] | None,
     k: int,
     radii: _Floats,
     stop: NDArray[np.int32],
 ) -> _Found: ...
 def scan_given(distances: _Floats, k: int, radii: _Floats) -> _Found: ...
+def place_found(part: _Found, ends: NDArray[np.int64], whole: _Found) -> None: ...

@@ -1,11 +1,12 @@
 """Neighbours by measuring every point: dense, sparse, or from distances that are given.
 
-Each function returns what `as_arrays` does. After `stop` is set, the result is incomplete.
+Each scan returns what `as_arrays` does. After `stop` is set, the result is incomplete.
 """
 
 from libc.float cimport DBL_MIN
 from libc.math cimport INFINITY, fabs
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memcpy
 from libcpp.vector cimport vector
 
 from fastml._kernels.cells cimport Cells, borrow_table
@@ -16,7 +17,7 @@ from fastml._kernels.metric cimport (
 from fastml._kernels.panels cimport TILE_ROWS
 from fastml._kernels.simd cimport RELAXED, atomic_load
 from fastml._kernels.sparse_metric cimport (
-    ColumnIndex, borrow_index, estimate_sums, jaccard_of, merged_sum,
+    ColumnIndex, borrow_index, estimate_by_rows, estimate_sums, jaccard_of, merged_sum,
 )
 
 import numpy as np
@@ -58,16 +59,25 @@ def scan_sparse(
     Metric metric, queries, points, tuple by_column, Py_ssize_t k, const double[:] radii,
     const int32_t[::1] stop,
 ):
-    """Only the points whose estimate could be within reach are measured."""
+    """Only the points whose estimate could be within reach are measured.
+
+    `by_column` is from `index_columns`, or None to read every point instead.
+    """
     cdef Cells query_cells, point_cells
-    cdef ColumnIndex index = borrow_index(by_column)
+    cdef ColumnIndex index
     cdef Collector found
     cdef Harvest harvest
-    cdef vector[double] space = vector[double](2 * index.n_points)
-    cdef double* lows = space.data()
-    cdef double* highs = lows + index.n_points
-    cdef Py_ssize_t i, j
+    cdef Py_ssize_t i, j, n_points = points.shape[0]
+    cdef bint is_indexed = by_column is not None
+    cdef double[::1] zeros = np.zeros(1 if is_indexed else points.shape[1])
+    cdef double[:, ::1] bounds = np.zeros((2, n_points))
+    cdef double* lows = &bounds[0, 0]
+    cdef double* highs = &bounds[1, 0]
+    cdef const double* sizes = highs
     cdef double size, error, limit, distance, radius
+    if is_indexed:
+        index = borrow_index(by_column)
+        sizes = index.sizes
     borrow_table(queries, &query_cells)
     borrow_table(points, &point_cells)
     with nogil:
@@ -76,23 +86,27 @@ def scan_sparse(
                 break
             radius = radii[i]
             if metric.formula != CHEBYSHEV:  # which has no estimate, so its `lows` stay 0
-                size = estimate_sums(&metric, &query_cells, i, index, lows)
-            if metric.formula == JACCARD:
-                for j in range(index.n_points):
-                    lows[j] = jaccard_of(lows[j], size + index.sizes[j])
-                begin(&found, k, radius)
-                offer_run(&found, lows, index.n_points, 0)
-                reap(&found, &harvest)
-                continue
-            if metric.formula != CHEBYSHEV:
-                for j in range(index.n_points):
-                    error = ESTIMATE_ERROR * (size + index.sizes[j] + fabs(lows[j])) + DBL_MIN
+                if is_indexed:
+                    size = estimate_sums(&metric, &query_cells, i, index, lows)
+                else:
+                    size = estimate_by_rows(
+                        &metric, &query_cells, i, &point_cells, n_points, &zeros[0], lows, highs
+                    )
+                if metric.formula == JACCARD:
+                    for j in range(n_points):
+                        lows[j] = jaccard_of(lows[j], size + sizes[j])
+                    begin(&found, k, radius)
+                    offer_run(&found, lows, n_points, 0)
+                    reap(&found, &harvest)
+                    continue
+                for j in range(n_points):
+                    error = ESTIMATE_ERROR * (size + sizes[j] + fabs(lows[j])) + DBL_MIN
                     lows[j], highs[j] = lows[j] - error, lows[j] + error
-                if k < index.n_points:
-                    radius = min(radius, _reach_of(&metric, &found, highs, index.n_points, k))
+                if k < n_points:
+                    radius = min(radius, _reach_of(&metric, &found, highs, n_points, k))
             begin(&found, k, radius)
             limit = largest_sum(&metric, radius)
-            for j in range(index.n_points):
+            for j in range(n_points):
                 if not lows[j] > limit:
                     distance = merged_sum(&metric, &query_cells, i, &point_cells, j)
                     finish(&metric, &distance, 1)
@@ -122,3 +136,19 @@ def scan_given(const double[:, ::1] distances, Py_ssize_t k, const double[:] rad
             offer_run(&found, &distances[i, 0], distances.shape[1], 0)
             reap(&found, &harvest)
     return as_arrays(&harvest, np.empty)
+
+
+def place_found(part, const int64_t[::1] ends, whole):
+    """Copy each query's neighbours from one result into a larger one, up to its place in `ends`."""
+    cdef const int64_t[::1] sizes = part[0], rows = part[2]
+    cdef const double[::1] distances = part[1]
+    cdef double[::1] all_distances = whole[1]
+    cdef int64_t[::1] all_rows = whole[2]
+    cdef int64_t i, size, start = 0
+    with nogil:
+        for i in range(sizes.shape[0]):
+            size = sizes[i]
+            if size:
+                memcpy(&all_distances[ends[i] - size], &distances[start], size * sizeof(double))
+                memcpy(&all_rows[ends[i] - size], &rows[start], size * sizeof(int64_t))
+            start += size

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from fastml._core.blocks import map_blocks
 from fastml._core.memory import require_memory
 from fastml._core.output import is_sparse
 from fastml._core.parameters import Choice, Real, Satisfies
 from fastml._core.schema import Schema
 from fastml._core.table import Table
 from fastml._core.values import Array, quote
-from fastml._kernels.distances import FORMULAS, fill_dense
+from fastml._kernels.distances import FORMULAS, fill_dense, normalise_dense, normalise_sparse
 
 _ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan", "p": "minkowski"}
 _ALIASES |= {"infinity": "chebyshev"}
@@ -75,11 +76,14 @@ class Space:
         formula = FORMULAS.index(self.formula)
         return {"formula": formula, "p": self.p, "divisor": divisor, "fused": fused}
 
-    def coordinates(self, matrix: Any) -> Any:
-        """Return the rows in this space: the matrix itself, if it needs no change."""
+    def coordinates(self, matrix: Any, n_jobs: int | None) -> Any:
+        """Return the rows in this space.
+
+        It is `matrix` if it needs no change. Otherwise only sparse rows share its memory.
+        """
         matrix = _as_sparse(matrix) if self.sparse else as_dense(matrix)
         if self.metric in ("cosine", "correlation"):
-            return _on_sphere(matrix, centred=self.metric == "correlation")
+            return _on_sphere(matrix, self.metric == "correlation", n_jobs)
         if self.metric == "jaccard":
             return (matrix != 0).astype(np.float32 if self.sparse else np.uint8)
         if self.metric == "hamming" and not self.sparse and matrix.dtype.kind == "f":
@@ -182,40 +186,39 @@ def as_dense(matrix: Any) -> Any:
 def _as_sparse(matrix: Any) -> Any:
     from scipy import sparse
 
-    return sparse.csr_array(matrix, dtype=None if is_sparse(matrix) else np.float64)
+    return matrix if is_sparse(matrix) else sparse.csr_array(matrix, dtype=np.float64)
 
 
 def _with_values(matrix: Any, values: Array) -> Any:
     return type(matrix)((values, matrix.indices, matrix.indptr), shape=matrix.shape)
 
 
-def _on_sphere(matrix: Any, centred: bool) -> Any:
+def _on_sphere(matrix: Any, centred: bool, n_jobs: int | None) -> Any:
     """Scale each row to length 1, where half the squared distance is 1 - cosine.
 
     Unlike that difference, it keeps the digits of small angles. Rows of zeros get an axis of their
     own, which puts them at 0 from each other and at 1 from the rest.
     """
-    if is_sparse(matrix):
-        from scipy import sparse
+    n_rows, n_columns = matrix.shape
+    result = (
+        matrix.data.astype(np.float64) if is_sparse(matrix) else np.empty((n_rows, n_columns + 1))
+    )
 
-        owners = np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
-        np.maximum.at(peaks := np.zeros(matrix.shape[0]), owners, np.abs(matrix.data))
-        values = matrix.data / np.where(peaks > 0, peaks, 1)[owners]
-        values /= np.sqrt(np.bincount(owners, values * values).clip(1))[owners]
-        blank = sparse.csr_array((peaks == 0)[:, None])
-        return sparse.hstack([_with_values(matrix, values), blank], format="csr")
-    result = np.empty((len(matrix), matrix.shape[1] + 1))
-    rows = result[:, :-1]
-    rows[...] = matrix
-    if centred:
-        rows -= matrix[:, :1]  # which leaves a constant row at exactly 0, as its mean may not
-        rows -= rows.mean(axis=1, keepdims=True)
-    # Dividing by the largest cell keeps the squares in range.
-    peaks = np.abs(rows).max(axis=1)
-    result[:, -1] = peaks == 0
-    rows /= np.where(peaks > 0, peaks, 1)[:, None]
-    result /= np.sqrt(np.square(result).cumsum(axis=1)[:, -1:])  # summed in the sparse rows' order
-    return result
+    def normalise(rows: slice) -> None:
+        if is_sparse(matrix):
+            normalise_sparse(result, matrix.indptr[rows.start : rows.stop + 1])
+        else:
+            normalise_dense(matrix[rows], centred, result[rows])
+
+    map_blocks(normalise, n_rows, result.size, "Scaling rows", n_jobs)
+    if not is_sparse(matrix):
+        return result
+    columns, starts = matrix.indices, matrix.indptr
+    if (blank := starts[1:] == starts[:-1]).any():
+        result = np.insert(result, starts[1:][blank], 1)
+        columns = np.insert(columns, starts[1:][blank], n_columns)
+        starts = starts + np.append(0, blank.cumsum())
+    return type(matrix)((result, columns, starts), shape=(n_rows, n_columns + 1))
 
 
 def _whitening(params: Mapping[str, Any], rows: Array) -> tuple[Array, Array]:

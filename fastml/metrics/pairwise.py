@@ -1,5 +1,6 @@
 """Distances between all pairs of rows."""
 
+import math
 from collections.abc import Callable
 from itertools import product
 from typing import Any
@@ -29,6 +30,9 @@ __all__ = ["pairwise_distances"]
 TASK_SECONDS = 0.02
 # Queries that share one packing of the points.
 TASK_QUERIES = 384
+# The side of a square that is measured once and then mirrored. Smaller ones waste less on the
+# diagonal, and pack the points more often.
+MIRRORED_SIDE = 192
 
 
 def pairwise_distances(
@@ -89,7 +93,7 @@ def pairwise_distances(
         for matrix in matrices:
             refuse_categories(schema, matrix)
     space = Space(metric, params, matrices, schema.n_levels > 0)
-    rows = [space.coordinates(matrix) for matrix in matrices]
+    rows = [space.coordinates(matrix, n_jobs) for matrix in matrices]
     distances = np.empty(shape)
     Ruler(space, rows[-1]).fill(rows[0], distances, n_jobs)
     if Y is None and metric == "gower":
@@ -104,27 +108,36 @@ class Ruler:
         self.space, self.points = space, points
         self.seconds_a_pair = seconds_a_pair(space, points)
         if is_sparse(points) and space.formula is not None:
-            self.by_column = index_columns(space.kernel_metric(), points)
+            self.by_column = by_column(space, points)
 
     def fill(self, queries: Any, out: NDArray[np.float64], n_jobs: int | None) -> None:
         n_queries, n_points = out.shape
         n_pairs = int(TASK_SECONDS / self.seconds_a_pair) + 1
+        is_mirrored = False
         if self.space.formula is None:
             n_jobs, height, width = n_jobs or 1, 1, n_pairs
         elif is_sparse(queries):
             height, width = n_pairs // n_points + 1, n_points
+        elif is_mirrored := queries is self.points and n_points > MIRRORED_SIDE:
+            height = width = min(math.isqrt(n_pairs), MIRRORED_SIDE)
         else:
             height = min(n_queries, TASK_QUERIES)
             width = n_pairs // height + 1
 
         def fill_part(corner: tuple[int, int]) -> None:
             rows, columns = (slice(i, i + n) for i, n in zip(corner, (height, width), strict=True))
+            if is_mirrored and rows.start > columns.start:
+                return
             self._fill_part(queries[rows], columns, out[rows, columns])
+            if is_mirrored and rows != columns:
+                out[columns, rows] = out[rows, columns].T
+                job.advance(out[rows, columns].size)
             job.advance(out[rows, columns].size)
 
         cost = out.size * self.seconds_a_pair
         with Job(n_jobs, cost=cost, label="Measuring distances", total=out.size) as job:
-            height = min(height, -(-n_queries // job.n_threads))
+            if not is_mirrored:
+                height = min(height, -(-n_queries // job.n_threads))
             job.map(fill_part, product(range(0, n_queries, height), range(0, n_points, width)))
 
     def _fill_part(self, queries: Any, columns: slice, out: NDArray[np.float64]) -> None:
@@ -138,6 +151,12 @@ class Ruler:
             fill_dense(space.kernel_metric(fused=True), queries, self.points[columns], out)
 
 
+def by_column(space: Space, points: Any) -> tuple[NDArray[Any], ...]:
+    """Return the index of sparse points that the kernels take."""
+    arrays = points.data, points.indices, points.indptr
+    return index_columns(space.kernel_metric(), *arrays, points.shape[1])
+
+
 def seconds_a_pair(space: Space, points: Any) -> float:
     """Estimate the cost of one distance."""
     if space.formula is None:
@@ -148,7 +167,9 @@ def seconds_a_pair(space: Space, points: Any) -> float:
         n_terms = 60 * n_stored * share_met
     else:
         n_terms = points.shape[1]
-    return float(2e-9 + n_terms * (2e-8 if space.formula == "minkowski" else 8e-11))
+    if space.formula == "minkowski":  # Whole and half powers need no call of `pow`, bar the root.
+        return float(2e-8 + n_terms * (2e-8 if space.p % 0.5 else 1e-9))
+    return float(2e-9 + n_terms * 8e-11)
 
 
 def read_distances(table: Table, n_points: int) -> NDArray[np.float64]:

@@ -130,9 +130,9 @@ class Neighbors(Estimator):
         space = Space(self.metric, params, [matrix], table.schema.n_levels > 0)
         self.effective_metric_, self.effective_metric_params_ = space.metric, space.params
         hints = self.algorithm, int(self.leaf_size), int(self.n_neighbors), self.n_jobs
-        self._index = Index(space.coordinates(matrix), space, *hints)
+        self._index = Index(matrix, space, *hints)
         if absent is not None:
-            self._absent_points = space.coordinates(absent)
+            self._absent_points = space.coordinates(absent, self.n_jobs)
 
     def _matrix(self, table: Table, metric: Any, n_points: int) -> Any:
         if metric == "precomputed":
@@ -149,8 +149,8 @@ class Neighbors(Estimator):
         space = self._index.space
         if X is not None:
             matrix = self._matrix(self._read_table(X), space.metric, self.n_samples_fit_)
-            return space.coordinates(self._present_columns(matrix, space.metric))
-        points = self._index.finder.points()
+            return space.coordinates(self._present_columns(matrix, space.metric), self.n_jobs)
+        points = self._index.held_points()
         if self._present is None:
             return points
         from scipy import sparse

@@ -5,19 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from fastml._core.output import is_sparse
-from fastml._core.threads import Job
+from fastml._core.blocks import map_blocks
 from fastml._core.values import Array, Floats
 from fastml._kernels.scan import scan_dense, scan_given, scan_sparse
 from fastml._kernels.screen import MAX_COLUMNS, Screen
 from fastml.metrics._space import Space
-from fastml.metrics.pairwise import Ruler, seconds_a_pair
+from fastml.metrics.pairwise import Ruler, by_column, seconds_a_pair
 from fastml.neighbors._finder import Finder, Flag, Found, join
 
 # The screen serves queries that want at most one point in this many.
 SCREENED_SHARE = 16
-# The rows that place the screen's ball, and the cells that are rounded or copied in one task.
+# The rows that place the screen's ball.
 SAMPLE_ROWS = 128
+# The cells that a finer screen rounds between looks at the stop flag.
 TASK_CELLS = 2**18
 # Queries that the screen gave up on get a finer one, if this many of them lie within this share of
 # its radius from each other. Making a screen costs as much as measuring for about half that many.
@@ -25,35 +25,19 @@ CLUSTER_QUERIES = 24
 CLUSTER_SHARE = 1 / 64
 # Between these radii no square of a screened distance overflows or vanishes.
 _SAFE_RADII = 1e-130, 1e130
-_SECONDS_A_CELL = 2e-9
+_SECONDS_A_STORED_CELL = 3e-9
 
 
 class DenseFinder(Finder):
-    """Dense points, with a screen if the metric is Euclidean."""
+    """Dense points, each of which is measured unless a screen rules it out."""
 
     batch_size = 288
 
-    def __init__(self, points: Array, space: Space, n_jobs: int | None) -> None:
-        self._points = np.empty(points.shape, points.dtype)
-        self.metric, self.screen = space.kernel_metric(), None
+    def __init__(self, points: Array, space: Space, screen: Screen | None = None) -> None:
+        self._points, self.metric, self.screen = points, space.kernel_metric(), screen
         self.seconds_a_query = 2e-6 + seconds_a_pair(space, points) * len(points)
-        if can_screen(points, space):
-            self.screen = _screen_around(points[:: len(points) // SAMPLE_ROWS], self._points)
-        if self.screen is not None:
+        if screen is not None:
             self.seconds_a_query = 2e-6 + 1e-11 * (points.size + 8 * len(points))
-        self._step = TASK_CELLS // points.shape[1] + 1
-
-        def copy(start: int) -> None:
-            end = start + self._step
-            self._points[start:end] = points[start:end]
-            if self.screen is not None:
-                self.screen.round_points(start, end)
-
-        with Job(n_jobs, cost=points.size * _SECONDS_A_CELL, label="Reading points") as job:
-            job.map(copy, range(0, len(points), self._step))
-
-    def points(self) -> Array:
-        return self._points
 
     def search(self, queries: Array, k: int, radii: Floats, stop: Flag) -> Found:
         points, metric = self._points, self.metric
@@ -65,9 +49,10 @@ class DenseFinder(Finder):
         parts: list[tuple[Any, Found]] = [(slice(None), Found(*found))]
         for group in _clusters(queries, unanswered, CLUSTER_SHARE * self.screen.radius):
             if (screen := _screen_around(queries[group], points)) is not None:
-                for start in range(0, len(points), self._step):
+                step = TASK_CELLS // points.shape[1] + 1
+                for start in range(0, len(points), step):
                     if not stop[0]:
-                        screen.round_points(start, start + self._step)
+                        screen.round_points(start, start + step)
                 found, unanswered[group] = screen.search(
                     metric, queries[group], k, radii[group], stop
                 )
@@ -78,25 +63,33 @@ class DenseFinder(Finder):
         return join(parts, len(queries))
 
 
-class RulerFinder(Finder):
-    """Sparse points, or any points under a callable metric."""
+class SparseFinder(Finder):
+    """Sparse points, with or without an index by column."""
 
-    def __init__(self, points: Any, space: Space) -> None:
-        self.ruler = Ruler(space, points.copy())
-        self.seconds_a_query = self.ruler.seconds_a_pair * points.shape[0]
-        self.batch_size = 1 if space.formula is None else 256
+    batch_size = 256
 
-    def points(self) -> Any:
-        return self.ruler.points
+    def __init__(self, points: Any, space: Space, index: tuple[Array, ...] | None = None) -> None:
+        self._points, self.metric, self.index = points, space.kernel_metric(), index
+        self.seconds_a_query = seconds_a_pair(space, points) * points.shape[0]
+        if index is None:
+            self.seconds_a_query += _SECONDS_A_STORED_CELL * points.nnz
 
     def search(self, queries: Any, k: int, radii: Floats, stop: Flag) -> Found:
-        ruler = self.ruler
-        if ruler.space.formula is not None:
-            index = ruler.points, ruler.by_column
-            metric = ruler.space.kernel_metric()
-            return Found(*scan_sparse(metric, queries, *index, k, radii, stop))
-        distances = np.empty((queries.shape[0], ruler.points.shape[0]))
-        ruler.fill(queries, distances, n_jobs=1)
+        return Found(*scan_sparse(self.metric, queries, self._points, self.index, k, radii, stop))
+
+
+class CallableFinder(Finder):
+    """Any points, under a metric that is the user's own function."""
+
+    batch_size = 1
+
+    def __init__(self, points: Any, space: Space) -> None:
+        self._points, self.ruler = points, Ruler(space, points)
+        self.seconds_a_query = self.ruler.seconds_a_pair * points.shape[0]
+
+    def search(self, queries: Any, k: int, radii: Floats, stop: Flag) -> Found:
+        distances = np.empty((queries.shape[0], self._points.shape[0]))
+        self.ruler.fill(queries, distances, n_jobs=1)
         if not (distances >= 0).all():
             raise ValueError(f"The metric returned {distances.min()}; distances must be 0 or more.")
         return Found(*scan_given(distances, k, radii))
@@ -108,22 +101,37 @@ class GivenFinder(Finder):
     batch_size = 16
 
     def __init__(self, distances: Array) -> None:
-        self._distances = distances.copy()
+        self._points = distances
         self.seconds_a_query = 2e-6 + 5e-10 * len(distances)
-
-    def points(self) -> Array:
-        return self._distances
 
     def search(self, queries: Array, k: int, radii: Floats, stop: Flag) -> Found:
         return Found(*scan_given(np.ascontiguousarray(queries, np.float64), k, radii))
 
 
-def brute_finder(points: Any, space: Space, n_jobs: int | None) -> Finder:
+def plain_finder(points: Any, space: Space) -> Finder:
+    """Return a finder that costs nothing to make."""
     if space.metric == "precomputed":
         return GivenFinder(points)
-    if is_sparse(points) or space.formula is None:
-        return RulerFinder(points, space)
-    return DenseFinder(points, space, n_jobs)
+    if space.formula is None:
+        return CallableFinder(points, space)
+    return SparseFinder(points, space) if space.sparse else DenseFinder(points, space)
+
+
+def brute_finder(points: Any, space: Space, n_jobs: int | None) -> Finder:
+    """Return the quickest finder that is not a tree."""
+    if space.sparse and space.formula not in (None, "chebyshev"):
+        return SparseFinder(points, space, by_column(space, points))
+    if not can_screen(points, space):
+        return plain_finder(points, space)
+    if (screen := _screen_around(points[:: len(points) // SAMPLE_ROWS], points)) is not None:
+        map_blocks(
+            lambda rows: screen.round_points(rows.start, rows.stop),
+            len(points),
+            points.size,
+            "Rounding points",
+            n_jobs,
+        )
+    return DenseFinder(points, space, screen)
 
 
 def can_screen(points: Array, space: Space) -> bool:

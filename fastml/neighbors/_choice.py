@@ -7,7 +7,7 @@ can know. So a small tree is tried. Its work is counted, not timed, so that the 
 from fastml._core.values import Array
 from fastml._kernels.kd_tree import PANEL_ROWS
 from fastml.metrics._space import Space
-from fastml.neighbors._brute import can_screen
+from fastml.neighbors._brute import SCREENED_SHARE, can_screen
 from fastml.neighbors._tree import TreeFinder
 
 # With fewer rows the trial costs more than it could save, and with so few columns the tree wins.
@@ -30,6 +30,6 @@ def tree_pays(points: Array, space: Space, k: int) -> bool:
     n_reads = trial.panels_read(queries, -(-k // step)) * MIN_STEP * (step / MIN_STEP) ** 0.7
     # Nanoseconds a query, fitted to real and normal tables on AVX2. Only their order matters.
     tree = 1200 + 130 * k + 0.14 * n_reads * PANEL_ROWS * (n_columns + 2)
-    if can_screen(points, space):
+    if can_screen(points, space) and k * SCREENED_SHARE <= n_points:
         return bool(tree < 1700 + 220 * k + 0.0115 * n_points * (n_columns + 10))
     return bool(tree < 500 + 130 * k + 0.11 * n_points * (n_columns + 2))

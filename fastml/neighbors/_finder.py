@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from fastml._core.threads import Job
 from fastml._core.values import Floats
+from fastml._kernels.scan import place_found
 
 Rows = NDArray[np.int64]
 Flag = NDArray[np.int32]
@@ -34,22 +35,21 @@ def join(parts: list[tuple[Any, Found]], n_queries: int) -> Found:
     ends = sizes.cumsum()
     whole = Found(sizes, np.empty(ends[-1]), np.empty(ends[-1], np.int64))
     for queries, part in parts:
-        shifts = ends[queries] - part.sizes.cumsum()
-        places = shifts.repeat(part.sizes) + np.arange(len(part.rows))
-        whole.distances[places], whole.rows[places] = part.distances, part.rows
+        place_found(part, np.ascontiguousarray(ends[queries]), whole)
     return whole
 
 
 class Finder(ABC):
-    """Its own copy of some points, arranged for searching. Whatever the kind, answers are equal."""
+    """Some points, arranged for searching. Whatever the kind, answers are equal."""
 
     # The estimated cost of a query, and the most queries that a search should be given at once.
     seconds_a_query: float
     batch_size: int
+    _points: Any
 
-    @abstractmethod
     def points(self) -> Any:
         """Return the points in their first order. Never write to them."""
+        return self._points
 
     @abstractmethod
     def search(self, queries: Any, k: int, radii: Floats, stop: Flag) -> Found:

@@ -1,5 +1,6 @@
 """The public KD-tree."""
 
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -58,9 +59,8 @@ class KDTree:
         self._schema, self.n_jobs = table.schema, n_jobs
         matrix = self._numbers(table)
         space = Space(metric, params, [matrix], table.schema.n_levels > 0)
-        points = space.coordinates(matrix)
-        self._index = Index(points, space, "kd_tree", int(leaf_size), 1, n_jobs)
-        self._unweighted = None if points is matrix else matrix.copy()
+        self._index = Index(matrix, space, "kd_tree", int(leaf_size), 1, n_jobs)
+        self._unweighted = None if space.units is None else matrix.copy()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -70,9 +70,7 @@ class KDTree:
     @property
     def data(self) -> Array:
         """A copy of the points."""
-        return np.array(
-            self._index.finder.points() if self._unweighted is None else self._unweighted
-        )
+        return np.array(self._index.held_points() if self._unweighted is None else self._unweighted)
 
     def query(
         self,
@@ -116,9 +114,9 @@ class KDTree:
         return (rows, as_lists(found.distances, found.sizes)) if return_distance else rows
 
     def _queries(self, X: Any) -> Any:
-        with unseen_reported():
+        with nullcontext() if self._schema.is_numeric else unseen_reported():
             table = self._schema.read(X, self.n_jobs)
-        return self._index.space.coordinates(self._numbers(table))
+        return self._index.space.coordinates(self._numbers(table), self.n_jobs)
 
     @staticmethod
     def _numbers(table: Table) -> Any:

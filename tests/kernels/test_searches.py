@@ -9,6 +9,7 @@ from scipy import sparse
 
 from fastml._kernels.screen import Screen
 from fastml.neighbors import NearestNeighbors
+from fastml.neighbors._index import ARRANGING_COST
 from tests.neighbors.oracle import POINTS, all_distances, draw, nearest
 
 every_algorithm = pytest.mark.parametrize("algorithm", ["kd_tree", "brute"])
@@ -16,9 +17,11 @@ every_algorithm = pytest.mark.parametrize("algorithm", ["kd_tree", "brute"])
 
 def assert_exact(model, queries, distances, k):
     expected = nearest(distances, k)
-    found = model.kneighbors(queries, k)
-    assert_array_equal(found[1], expected[1])
-    assert_array_equal(found[0], expected[0])
+    # On a new model, the first query is answered plainly and the crowd after it from an index.
+    for chosen in [0], np.arange(max(len(queries), ARRANGING_COST)) % len(queries):
+        found = model.kneighbors(queries[chosen], k)
+        assert_array_equal(found[1], expected[1][chosen])
+        assert_array_equal(found[0], expected[0][chosen])
     radii = expected[0][:, -1]  # Each has a point exactly on it.
     found = model.radius_neighbors(queries, radii)
     for to_all, radius, near, rows in zip(distances, radii, *found, strict=True):
@@ -57,7 +60,7 @@ def test_any_size(kind, n_points, n_columns, p, k, leaf_size):
         assert_exact(model, queries, distances, k)
 
 
-@pytest.mark.parametrize("p", [0.5, 1.5, 3])
+@pytest.mark.parametrize("p", [0.5, 1.5, 1.7, 3, 6])
 @pytest.mark.parametrize("kind", ["normal", "tied"])
 def test_other_powers_agree_to_the_bit(kind, p):
     points, queries = draw(kind, 900, 20, 4)
@@ -65,6 +68,7 @@ def test_other_powers_agree_to_the_bit(kind, p):
     assert_allclose(tree[0], nearest(all_distances(queries, points, p), 12)[0], rtol=1e-14)
     for given_points in points, sparse.csr_array(points):
         brute = NearestNeighbors(algorithm="brute", p=p).fit(given_points)
+        assert_array_equal(brute.kneighbors(queries[:1], 12), np.array(tree)[:, :1])
         assert_array_equal(brute.kneighbors(queries, 12), tree)
 
 

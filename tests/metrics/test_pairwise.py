@@ -130,6 +130,15 @@ def test_a_callable_gets_rows_and_parameters(form):
     assert_allclose(found, cdist(X, Y, "cityblock") / 2)
 
 
+@every_metric
+def test_a_table_against_itself_is_the_same_as_against_its_copy(metric, params):
+    X = rows(500)
+    if metric in ("seuclidean", "mahalanobis") and not params:
+        params = {"V": np.ones(7) if metric == "seuclidean" else np.eye(7)}
+    found = pairwise_distances(X, None, metric, **params)
+    assert_array_equal(found, pairwise_distances(X, X.copy(), metric, **params))
+
+
 @every_form
 def test_large_matrices_have_the_same_bits_on_any_threads(form, monkeypatch):
     monkeypatch.setenv("FASTML_NUM_THREADS", "3")

@@ -52,7 +52,7 @@ def test_duplicates_and_sorted_rows_are_searched_in_few_steps(values, rows, gap,
     distances, found = tree.query(query, k=2)
     assert_array_equal(found[0], rows)
     assert_array_equal(distances[0], gap)
-    assert tree._index.finder.panels_read(query, 2) < 100
+    assert tree._index.finder(1, 2, None).panels_read(query, 2) < 100
 
 
 def test_a_tree_owns_its_points_and_survives_pickling():

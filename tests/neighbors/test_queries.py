@@ -1,7 +1,9 @@
 """What NearestNeighbors finds, under every metric, and what that costs in memory."""
 
 import pickle
+import threading
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -12,7 +14,9 @@ from scipy.spatial.distance import cdist
 from sklearn import neighbors
 
 from fastml.metrics import pairwise_distances
-from fastml.neighbors import NearestNeighbors
+from fastml.neighbors import NearestNeighbors, _index
+from fastml.neighbors._tree import TreeFinder
+from tests.contracts.support import HANG_SECONDS, assert_passes_in_fork
 from tests.ctrl_c import ends_by_ctrl_c
 from tests.neighbors.oracle import all_distances, draw, nearest
 
@@ -59,6 +63,7 @@ def test_every_metric_gives_one_answer_by_any_route(metric, form):
     assert_allclose(distances, nearest(expected, 5)[0], atol=1e-14)
     assert_allclose(distances, np.take_along_axis(expected, rows, 1), atol=1e-14)
     brute = NearestNeighbors(metric=metric, algorithm="brute").fit(form(points))
+    assert_array_equal(brute.kneighbors(queries[7:9]), (distances[7:9], rows[7:9]))
     assert_array_equal(brute.kneighbors(form(queries)), (distances, rows))
     assert_array_equal(brute.kneighbors(queries[7:8]), (distances[7:8], rows[7:8]))
 
@@ -107,13 +112,59 @@ def test_a_pickled_model_finds_the_same(form):
         assert_array_equal(pickle.loads(pickle.dumps(model)).kneighbors(X), model.kneighbors(X))
 
 
+@every_form
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_rows_changed_before_the_first_query_do_not_change_the_model(metric, form):
+    points, queries = draw("normal", 300, 40, 20)
+    expected = NearestNeighbors(metric=metric).fit(points).kneighbors(queries)
+    X = form(points.copy())
+    model = NearestNeighbors(metric=metric).fit(X)
+    for array in (X.data, X.indices) if sparse.issparse(X) else [X]:
+        array[...] = 0
+    assert_array_equal(model.kneighbors(queries), expected)
+
+
+@every_form
+def test_threads_share_one_index_and_a_fork_meanwhile_makes_its_own(form, monkeypatch):
+    points, queries = draw("normal", 300, 40, 20)
+    model = NearestNeighbors().fit(form(points))
+    build, builds = _index.brute_finder, []
+    started, may_finish = threading.Event(), threading.Event()
+
+    def build_slowly_once(*arguments):
+        builds.append(arguments)
+        started.set()
+        assert len(builds) > 1 or may_finish.wait(HANG_SECONDS)
+        return build(*arguments)
+
+    def check():
+        assert_array_equal(model.kneighbors(queries), nearest(all_distances(queries, points), 5))
+
+    monkeypatch.setattr(_index, "brute_finder", build_slowly_once)
+    with ThreadPoolExecutor(4) as users:
+        checks = [users.submit(check) for _ in range(4)]
+        assert started.wait(HANG_SECONDS)
+        assert_passes_in_fork(check)
+        may_finish.set()
+    assert [done.exception() for done in checks] == [None] * 4
+    assert len(builds) == 1
+
+
+def test_ctrl_c_while_a_loaded_model_builds_its_tree_leaves_it_sound():
+    points, queries = draw("normal", 1_000_000, 40, 2)
+    model = NearestNeighbors().fit(points)
+    loaded = pickle.loads(pickle.dumps(model))
+    assert ends_by_ctrl_c(lambda: loaded.kneighbors(points), after=0.02, n_threads=1)
+    assert_array_equal(loaded.kneighbors(queries), model.kneighbors(queries))
+
+
 @pytest.mark.parametrize(
     ("kind", "n_columns", "algorithm"),
     [("normal", 3, "kd_tree"), ("normal", 30, "brute"), ("unscaled", 30, "kd_tree")],
 )
 def test_auto_goes_by_the_columns_that_count(kind, n_columns, algorithm):
     model = NearestNeighbors().fit(draw(kind, 30_000, 0, n_columns)[0])
-    assert model._index.algorithm == algorithm
+    assert isinstance(model._index.finder(1000, 5, None), TreeFinder) == (algorithm == "kd_tree")
 
 
 @pytest.mark.parametrize("algorithm", ["kd_tree", "brute"])
@@ -122,9 +173,8 @@ def test_a_model_holds_under_twice_the_table_and_a_search_no_matrix(algorithm, k
     points, queries = draw(kind, 30_000, 2000, 4)
     tracemalloc.start()
     model = NearestNeighbors(algorithm=algorithm).fit(points)
-    held = tracemalloc.get_traced_memory()[0]
     model.kneighbors(queries)
-    peak = tracemalloc.get_traced_memory()[1]
+    held, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert points.nbytes < held < 2 * points.nbytes
     assert peak < 5 * points.nbytes
