@@ -5,6 +5,7 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
+from operator import attrgetter
 from typing import Any, Self
 
 import numpy as np
@@ -49,8 +50,13 @@ class Scorer:
         self.weights_request = sample_weight
         return self
 
+    # scikit-learn's searches, tuned thresholds and LogisticRegressionCV read a scorer by these.
+    _score_func = property(attrgetter("metric"))
+    _response_method = property(attrgetter("methods"))
+    _sign = property(attrgetter("sign"))
+    _kwargs = property(attrgetter("options"))
+
     def _accept_sample_weight(self) -> bool:
-        """Answer scikit-learn's searches, which ask each of several scorers."""
         return True
 
     def method_of(self, estimator: Any) -> str:

@@ -33,10 +33,10 @@ def fit_chain(
     table_params: Collection[str],
     memory: Any,
     verbose: bool,
-) -> Any:
+) -> Rows:
     """Fit each step on the output of the one before, and return the last one's output.
 
-    That may be a table if `encoded`, and is not computed if that is None. The arguments named in
+    Its X may be a table if `encoded`, and is not computed if that is None. The arguments named in
     `table_params` pass through the steps before the one that takes them. With a `memory`, fitted
     copies take the places of foreign transformers in `steps`.
     """
@@ -53,7 +53,7 @@ def fit_chain(
             params[key] = _passed_each(steps, params[key], place)
         if not later and encoded is None:
             rows.with_params(params).fit(step)
-        elif later and is_sampler(step):
+        elif is_sampler(step):
             rows = resample_step(step, rows, params)
         else:
             given = rows.with_params(params), accepts_table(later, bool(encoded))
@@ -67,7 +67,7 @@ def fit_chain(
         if verbose:
             seconds = time.perf_counter() - started
             print(f"[Pipeline] step {place + 1} of {len(steps)}, {name}: {seconds:.1f} s")
-    return rows.X
+    return rows
 
 
 def pass_through(

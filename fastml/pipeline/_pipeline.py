@@ -168,6 +168,16 @@ class Pipeline(NamedParts):
         """Fit, and transform the same rows: all of them, whatever a sampler drew."""
         return self._fit_transform(X, y, sample_weight, groups, False, **params)
 
+    @available_if(_last_has("fit_resample"))
+    def fit_resample(
+        self, X: Any, y: Any, sample_weight: ArrayLike | None = None, **params: Any
+    ) -> tuple[Any, ...]:
+        """Fit, and return the last sampler's X and y; if weights are given, its weights too."""
+        self._check_params()
+        rows = Rows(X, y, sample_weight, None, address(params, "fit_resample", self.steps))
+        drawn = self._fit(rows.present(), False)
+        return drawn[:2] if sample_weight is None else drawn[:3]
+
     @available_if(_last_has("fit_predict"))
     def fit_predict(self, X: Any, y: Any = None, **params: Any) -> Any:
         """Fit the earlier steps, and return the last one's `fit_predict` of their output."""
@@ -254,7 +264,9 @@ class Pipeline(NamedParts):
             raise ValueError("steps is empty, but a Pipeline needs at least one.")
         for place, (name, step) in enumerate(self.steps, 1):
             is_last = place == len(self.steps)
-            usable = hasattr(step, "fit") if is_last else is_transformer(step) or is_sampler(step)
+            # The transformers of an inner pipeline that resamples would not act after `fit`.
+            resamples = is_sampler(step) and not hasattr(step, "steps")
+            usable = hasattr(step, "fit") if is_last else is_transformer(step) or resamples
             if isinstance(step, type) or not (usable or is_skipped(step)):
                 kind = "an estimator" if is_last else "a transformer, a sampler"
                 raise TypeError(f"Step {name!r} must be {kind} or 'passthrough'; got {step!r}.")
@@ -263,7 +275,7 @@ class Pipeline(NamedParts):
         """Say whether no step has folds that are given as positions, which would then shift."""
         return all(splits_any_rows(getattr(step, "cv", None)) for _, step in self.steps)
 
-    def _fit(self, rows: Rows, encoded: bool | None) -> Any:
+    def _fit(self, rows: Rows, encoded: bool | None) -> Rows:
         """Fit the steps. Return the last one's output, unless `encoded` is None."""
         with all_or_nothing(self):
             if self.memory is not None:
@@ -286,7 +298,7 @@ class Pipeline(NamedParts):
         rows = Rows(X, y, weights, groups, address(params, "fit", self.steps))
 
         def fit_transform(rows: Rows) -> Any:
-            return _handed_out(self._fit(rows, encoded), encoded)
+            return _handed_out(self._fit(rows, encoded).X, encoded)
 
         if not drops_rows:
             return fit_transform(rows)

@@ -16,6 +16,7 @@ from fastml.imbalance import SMOTE, RandomOverSampler, RandomUnderSampler
 from fastml.model_selection import GroupKFold, cross_val_score
 from fastml.neighbors import KNeighborsClassifier
 from fastml.pipeline import make_pipeline
+from fastml.preprocessing import StandardScaler
 from fastml.tree import DecisionTreeClassifier
 
 RNG = np.random.default_rng(0)
@@ -213,3 +214,18 @@ def test_the_same_rows_at_any_thread_count_and_in_any_units():
 def test_smote_names_a_column_with_gaps():
     with pytest.raises(ValueError, match="'size' has missing values"):
         SMOTE().fit_resample(FRAME.assign(size=FRAME["size"].shift()), Y)
+
+
+@pytest.mark.parametrize("weights", [None, RNG.integers(1, 4, 150)], ids=["plain", "weighted"])
+def test_a_pipeline_that_ends_with_a_sampler_resamples(weights):
+    over, under = (
+        SMOTE(sampling_strategy={"a": 60}, random_state=0),
+        RandomUnderSampler(random_state=0),
+    )
+    scaled = StandardScaler().fit_transform(X, Y, weights)
+    expected = under.fit_resample(*over.fit_resample(scaled, Y, weights))
+    both = make_pipeline(StandardScaler(), over, under)
+    for found, wanted in zip(both.fit_resample(X, Y, weights), expected, strict=True):
+        assert_array_equal(found, wanted, strict=True)
+    with pytest.raises(TypeError, match="Step 'pipeline' must be a transformer"):
+        make_pipeline(both, DecisionTreeClassifier()).fit(X, Y)

@@ -1,10 +1,12 @@
 """Scorers and folds serve scikit-learn's tools and estimators as its own do."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import sklearn
 from numpy.testing import assert_allclose
-from sklearn import cluster, metrics, model_selection, preprocessing, svm
+from sklearn import cluster, linear_model, metrics, model_selection, preprocessing, svm
 
 from fastml.dummy import DummyClassifier, DummyRegressor
 from fastml.metrics import accuracy_score, check_scoring, get_scorer, make_scorer
@@ -35,6 +37,25 @@ def test_their_search_weighs_each_of_several_scorers():
     search = model_selection.GridSearchCV(ALWAYS_ONE, {}, scoring=scoring, refit=False, cv=KFold(2))
     results = search.fit(X, y, sample_weight=WEIGHTS).cv_results_
     assert_allclose([results["mean_test_ours"], results["mean_test_theirs"]], 0.9)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        partial(model_selection.TunedThresholdClassifierCV, linear_model.LogisticRegression()),
+        partial(linear_model.LogisticRegressionCV, l1_ratios=(0,), use_legacy_attributes=False),
+    ],
+    ids=["threshold", "penalty"],
+)
+def test_their_tuners_take_our_scorers(make):
+    rng = np.random.default_rng(0)
+    points = rng.normal(size=(80, 2))
+    labels = (points[:, 0] + rng.normal(size=80) > 1).astype(int)
+    ours, theirs = (
+        make(scoring=wrap(metrics.fbeta_score, beta=2)).fit(points, labels).predict(points)
+        for wrap in (make_scorer, metrics.make_scorer)
+    )
+    assert ours.tolist() == theirs.tolist()
 
 
 @pytest.mark.parametrize(("asked", "expected"), [(True, 0.9), (False, 0.5)])
