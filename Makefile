@@ -17,9 +17,10 @@ test: dev $(VENV)/test.group
 	do FASTML_CPU=$$level $(TEST_ENV) python -m pytest $(AT_EACH_LEVEL) || exit; done
 
 # Python itself is not sanitized, so the run-time libraries are preloaded. It also leaks by design.
+# Checks of scope would keep every vector in memory, and Cython's variables last the whole function.
 test-sanitized:
-	$(MAKE) test VENV=.venv-sanitized \
-	  OPTIONS="bounds_checks=true b_sanitize=address,undefined b_lundef=false optimization=1 cpp_args=-g1 $(OPTIONS)" \
+	$(MAKE) test VENV=.venv-sanitized CXXFLAGS="-g1 -fno-sanitize-address-use-after-scope" \
+	  OPTIONS="bounds_checks=true b_sanitize=address,undefined b_lundef=false optimization=2 $(OPTIONS)" \
 	  TEST_ENV="LD_PRELOAD='$$(c++ -print-file-name=libasan.so) $$(c++ -print-file-name=libstdc++.so)' \
 	    ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:log_path=$(CURDIR)/.venv-sanitized/report \
 	    UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1:log_path=$(CURDIR)/.venv-sanitized/report"
