@@ -12,6 +12,8 @@ _Result = TypeVar("_Result")
 BLOCK_CELLS = 2**19
 # A sparse table's entry, or its row, takes about as long to read as this many dense cells.
 CELLS_AN_ENTRY = 3
+# BLAS multiplies by this many cells while a loop over stored entries does by one.
+PRODUCTS_AN_ENTRY = 6
 _LEAST_ROWS = 64
 _SECONDS_A_CELL = 2e-9
 

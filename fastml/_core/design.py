@@ -65,8 +65,7 @@ class Design:
         offsets = np.zeros(matrix.shape[1])
         offsets += intercept
         packed, packed_coef, stored = self.layout, matrix, None
-        # Only a centre is a reason to write a narrow sparse row out: it keeps the digits.
-        if parts := split(packed) if centre is None and self.table.is_hollow else self._split:
+        if parts := self._parts(centre):
             packed, places, stored = parts
             matrix, packed_coef = np.ascontiguousarray(matrix), matrix[places]
             if centre is not None:
@@ -97,7 +96,8 @@ class Design:
         """Return (X - centre).T @ values, for one column of values or several."""
         matrix = np.ascontiguousarray(values, np.float64).reshape(self.n_rows, -1)
         k = matrix.shape[1]
-        packed, places, stored = self._split or (self.layout, np.arange(self.n_columns), None)
+        whole = self.layout, np.arange(self.n_columns), None
+        packed, places, stored = self._parts(centre) or whole
         packed_centre = None if centre is None else centre[places]
 
         def multiply(rows: slice) -> Floats:
@@ -138,9 +138,15 @@ class Design:
         self.table.require_finite(allow_missing=False)
         raise TooLargeError
 
+    def _parts(self, centre: Floats | None) -> Split | None:
+        """Only a centre is a reason to write a narrow sparse row out: it keeps the digits."""
+        if self.layout.factors or self.is_sparse or (centre is None and self.table.is_hollow):
+            return self._split
+        return None
+
     @cached_property
-    def _split(self) -> Split | None:
-        return split(self.layout) if self.layout.factors or self.is_sparse else None
+    def _split(self) -> Split:
+        return split(self.layout)
 
     def _work(self, n_outputs: int) -> int:
         """Return the cost of a product, in cells."""

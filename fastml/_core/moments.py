@@ -1,14 +1,17 @@
 """Weighted means and centred cross-products of a design: all that least squares needs of rows."""
 
 from collections.abc import Sequence
+from functools import reduce
 from itertools import pairwise
-from typing import Literal, NamedTuple
+from math import prod
+from operator import iadd
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastml._core.blas import gram
-from fastml._core.blocks import divide_rows
+from fastml._core.blocks import BLOCK_CELLS, divide_rows, map_blocks
 from fastml._core.design import CELLS_A_RESULT, Design
 from fastml._core.layout import Layout, split
 from fastml._core.memory import require_memory
@@ -16,7 +19,7 @@ from fastml._core.targets import group_rows
 from fastml._core.threads import Job
 from fastml._core.values import Array, Floats
 from fastml._kernels.linear import write_rows
-from fastml._kernels.moments import add_stored, centre_stored, measure_packed
+from fastml._kernels.moments import add_stored, add_stored_squares, centre_stored, measure_packed
 
 Form = Literal["full", "pooled", "diagonal"]
 Codes = NDArray[np.int32]
@@ -24,8 +27,11 @@ Codes = NDArray[np.int32]
 # Past 2 to this power, the gaps between means may overflow when they are squared.
 SAFE_EXPONENT = 480
 
-# By how much the squares about 0 may exceed those about the mean: four digits of the sixteen.
-_MOST_CANCELLED = 1e4
+# By how much the squares about 0 may exceed those about the mean: four digits of the sixteen, or
+# one where only the squares are wanted.
+_MOST_CANCELLED, _MOST_CANCELLED_SQUARES = 1e4, 10
+# With more than this share of a sparse row filled, its products are quicker written out in full.
+_CROWDED = 0.25
 _LABEL = "Measuring columns"
 _SECONDS_A_CELL = 6e-10
 _SECONDS_A_PRODUCT = 5e-11
@@ -101,7 +107,7 @@ def unchecked_moments(
     require_memory(16 * _size(p, n_classes, form), f"The moments of {p:,} columns")
     rows = _Rows(design, codes, n_classes, weights, form)
     with np.errstate(invalid="ignore", over="ignore"):
-        if design.is_sparse:
+        if _is_quicker_by_entries(design, form):
             return rows.measure_sparse()
         if p > _WIDE and form != "diagonal":
             return rows.measure_wide()
@@ -185,31 +191,64 @@ class _Rows(NamedTuple):
 
     def measure_sparse(self) -> Moments:
         """Sum sparse columns about 0; again, packed and centred, where that has lost digits."""
-        filled = self._filled_columns()
-        found = self._measure_split(filled)
-        if filled is None:
-            return found
-        raw = found.weight[:, None] * found.origin**2
-        raw = raw.sum(axis=0) if self.form == "pooled" else raw
-        lost = np.atleast_2d(raw > _MOST_CANCELLED * found.squares)[
-            :, : self.design.table.n_columns
-        ]
-        packed = np.union1d(filled, np.flatnonzero(lost.any(axis=0)))
-        return found if len(packed) == len(filled) else self._measure_split(packed)
+        table, diagonal = self.design.table, self.form == "diagonal"
+        if not table.is_sparse:
+            return self._measure_split(None)
+        # Squares are as quickly found again as the filled columns are counted.
+        filled = np.zeros(table.n_columns, bool) if diagonal else _filled_columns(table.data)
+        found = self._measure_split(np.flatnonzero(filled))
+        raw = found.origin**2
+        raw *= found.weight[:, None] / (_MOST_CANCELLED_SQUARES if diagonal else _MOST_CANCELLED)
+        lost = np.atleast_2d((raw.sum(axis=0) if self.form == "pooled" else raw) > found.squares)
+        packed = filled | lost[:, : table.n_columns].any(axis=0)
+        return self._measure_split(np.flatnonzero(packed)) if (packed > filled).any() else found
 
     def _measure_split(self, filled: Array | None) -> Moments:
         """Pack the dense columns and the `filled` ones, and sum the others entry by entry."""
-        design, form = self.design, self.form
-        packed, places, stored = split(design.layout, filled)
+        packed, places, stored = split(self.design.layout, filled)
         dense = self.measure(packed)
-        p, n_sets = design.n_columns, 1 if form == "pooled" else self.n_classes
-        sums = np.zeros((self.n_classes, p))
-        products = np.zeros((n_sets, 1 if form == "diagonal" else p, p))
-        crossed = None if form == "diagonal" else np.zeros((n_sets, p, len(places)))
-        means = np.array([dense.origin, dense.offset])
+        totals = np.where(dense.weight > 0, dense.weight, 1)[:, None]
+        if self.form == "diagonal":
+            sums, squares = self._stored_squares(stored)
+            origin = sums / totals
+            products = np.maximum(squares - sums * origin, 0)
+            products[:, places] = dense.products
+        else:
+            sums, products, crossed = self._stored_products(stored, packed, dense)
+            origin = sums / totals
+            for k, matrix in enumerate(products):
+                classes = slice(None) if self.form == "pooled" else slice(k, k + 1)
+                centre_stored(matrix, sums[classes], origin[classes])
+            crossed[:, places] = dense.products
+            products[:, :, places], products[:, places] = crossed, crossed.transpose(0, 2, 1)
+            products = _in_form(products, self.form)
+        offset = np.zeros(origin.shape)
+        origin[:, places], offset[:, places] = dense.origin, dense.offset
+        return Moments(dense.weight, origin, offset, products, self.form)
+
+    def _stored_squares(self, stored: Layout) -> Floats:
+        """Return the sums, and the squares about 0."""
+        design, shape = self.design, (self.n_classes, self.design.n_columns, 2)
+
+        def add_up(rows: slice) -> Floats:
+            sums = np.zeros(shape)
+            add_stored_squares(stored, rows.start, rows.stop, self.weights, self.codes, sums)
+            return sums
+
+        cost, least = design.table.reading_cost, max(BLOCK_CELLS, CELLS_A_RESULT * prod(shape))
+        parts = map_blocks(add_up, design.n_rows, cost, _LABEL, design.n_jobs, least)
+        return np.moveaxis(reduce(iadd, parts), -1, 0)
+
+    def _stored_products(
+        self, stored: Layout, packed: Layout, dense: Moments
+    ) -> tuple[Floats, Floats, Floats]:
+        """Return the sums, the products about 0, and those with the centred packed columns."""
+        design, p = self.design, self.design.n_columns
+        n_sets = 1 if self.form == "pooled" else self.n_classes
+        sums, products = np.zeros((self.n_classes, p)), np.zeros((n_sets, p, p))
+        crossed, means = np.zeros((n_sets, p, packed.n_columns)), np.array(dense[1:3])
         state = self.weights, self.codes, means, sums, products, crossed
-        n_entries = design.table.n_cells
-        cost = n_entries * _SECONDS_AN_ENTRY * (1 if crossed is None else n_entries / design.n_rows)
+        cost = design.table.n_cells**2 / design.n_rows / 2 * _SECONDS_AN_ENTRY
         chunks = divide_rows(design.n_rows, design.n_rows * _MOST_CHUNK_SECONDS / (cost or 1))
         with Job(design.n_jobs, cost=cost, label=_LABEL) as job:
 
@@ -222,29 +261,22 @@ class _Rows(NamedTuple):
             # Each sum belongs to one thread, so the bands do not affect it.
             edges = (p * np.sqrt(np.linspace(0, 1, job.n_threads + 1))).astype(int).tolist()
             job.map(add_band, pairwise(edges))
+        return sums, products, crossed
 
-        origin = sums / np.where(dense.weight > 0, dense.weight, 1)[:, None]
-        if crossed is None:
-            products[:, 0] = np.maximum(products[:, 0] - sums * origin, 0)
-            products[:, 0, places] = dense.products
-        else:
-            for k, matrix in enumerate(products):
-                classes = slice(None) if form == "pooled" else slice(k, k + 1)
-                centre_stored(matrix, sums[classes], origin[classes])
-            crossed[:, places] = dense.products
-            products[:, :, places], products[:, places] = crossed, crossed.transpose(0, 2, 1)
-        offset = np.zeros_like(origin)
-        origin[:, places], offset[:, places] = dense.origin, dense.offset
-        return Moments(dense.weight, origin, offset, _in_form(products, form), form)
 
-    def _filled_columns(self) -> Array | None:
-        """Return the columns of a CSR table whose means may be large beside their spread."""
-        table = self.design.table
-        if not table.is_sparse:
-            return None
-        counts = np.zeros(table.n_columns, np.intp)
-        np.add.at(counts, table.data.indices, 1)  # bincount would copy the indices
-        return np.flatnonzero(counts > table.n_rows / 2)
+def _is_quicker_by_entries(design: Design, form: Form) -> bool:
+    table = design.table
+    if form == "diagonal":
+        return design.is_sparse or table.is_hollow
+    is_crowded = table.is_sparse and table.n_cells > _CROWDED * table.n_rows * table.n_columns
+    return design.is_sparse and not is_crowded
+
+
+def _filled_columns(matrix: Any) -> Array:
+    """Mark the columns of a CSR matrix whose means may be large beside their spread."""
+    counts = np.zeros(matrix.shape[1], np.intp)
+    np.add.at(counts, matrix.indices, 1)  # bincount would copy the indices
+    return np.asarray(counts > matrix.shape[0] / 2)
 
 
 def _size(p: int, n_classes: int, form: Form) -> int:

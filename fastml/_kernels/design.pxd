@@ -45,6 +45,7 @@ cdef cppclass Reader:
     Py_ssize_t n_matrix_columns
     const int32_t* matrix_places  # for CSR, where each column goes, or -1; NULL if none moves
     Py_ssize_t n_vector_columns  # the leading columns of an array that vectors can load
+    bint is_in_place  # whether a CSR matrix's entries serve as they lie
     bint binarizes
     double threshold
     vector[Numbers] numbers
@@ -65,6 +66,13 @@ cdef inline double* zeros(vector[double]& space, Py_ssize_t count) except NULL:
     return <double*>aligned(space.data())
 
 
+cdef inline void fetch(const void* first, Py_ssize_t n_bytes) noexcept nogil:
+    """Ask for a run of memory ahead of its use. It need not be ours to read."""
+    cdef Py_ssize_t line
+    for line in range((n_bytes + CACHE_LINE - 1) // CACHE_LINE):
+        prefetch(<const char*>first + line * CACHE_LINE)
+
+
 cdef inline int borrow_design(object layout, Reader* reader) except -1:
     n_columns, matrix, matrix_places, numbers, factors, threshold = layout
     reader.binarizes, reader.threshold = threshold is not None, threshold or 0
@@ -82,6 +90,12 @@ cdef inline int borrow_design(object layout, Reader* reader) except -1:
             reader.n_vector_columns = reader.n_matrix_columns // HALF * HALF
     if matrix_places is not None:
         reader.matrix_places = <const int32_t*>borrow(matrix_places, NULL).first
+    reader.is_in_place = (
+        reader.matrix.is_sparse and matrix_places is None and threshold is None
+        and _is_run(origin, b"d", sizeof(double))
+        and _is_run(reader.matrix.indices, b"i", sizeof(int32_t))
+        and _is_run(reader.matrix.row_starts, b"i", sizeof(int32_t))
+    )
     cdef Numbers column
     cdef Factor factor
     for values, place in numbers:
@@ -135,24 +149,13 @@ cdef inline double binarized(double value, double threshold) noexcept nogil:
 
 cdef inline Stored read_stored(Reader* reader, Py_ssize_t row) noexcept nogil:
     """A row's entries in the CSR matrix or the factors, valid until the next call."""
-    if reader.matrix.is_sparse:
-        return _read_sparse(reader, row)
-    cdef int32_t* places = reader.stored_places.data()
-    cdef double* values = reader.stored_values.data()
-    cdef const Factor* factor
-    cdef Py_ssize_t count = 0, f, j
-    cdef int32_t place
-    for f in range(<Py_ssize_t>reader.factors.size()):
-        factor = &reader.factors[f]
-        place = place_of(factor, row)
-        if place >= 0:
-            places[count], values[count] = place, 1
-            count += 1
-        elif place == UNKNOWN:
-            for j in range(factor.n_shown):
-                places[count + j], values[count + j] = factor.first + j, factor.shares[j]
-            count += factor.n_shown
-    return Stored(places, values, count)
+    if not reader.is_in_place:
+        return _read_sparse(reader, row) if reader.matrix.is_sparse else _read_factors(reader, row)
+    cdef const int32_t* starts = <const int32_t*>reader.matrix.row_starts.first + row
+    return Stored(
+        <const int32_t*>reader.matrix.indices.first + starts[0],
+        <const double*>reader.matrix.origin.first + starts[0], starts[1] - starts[0],
+    )
 
 
 cdef inline double dot_stored(Stored stored, const double* coef) noexcept nogil:
@@ -186,6 +189,29 @@ cdef inline int32_t place_of(const Factor* factor, Py_ssize_t row) noexcept nogi
     return factor.places[<Py_ssize_t>code + 1 if code == code else 0]
 
 
+cdef inline bint _is_run(Column column, char format, Py_ssize_t size) noexcept nogil:
+    return column.format == format and column.stride == size
+
+
+cdef inline Stored _read_factors(Reader* reader, Py_ssize_t row) noexcept nogil:
+    cdef int32_t* places = reader.stored_places.data()
+    cdef double* values = reader.stored_values.data()
+    cdef const Factor* factor
+    cdef Py_ssize_t count = 0, f, j
+    cdef int32_t place
+    for f in range(<Py_ssize_t>reader.factors.size()):
+        factor = &reader.factors[f]
+        place = place_of(factor, row)
+        if place >= 0:
+            places[count], values[count] = place, 1
+            count += 1
+        elif place == UNKNOWN:
+            for j in range(factor.n_shown):
+                places[count + j], values[count + j] = factor.first + j, factor.shares[j]
+            count += factor.n_shown
+    return Stored(places, values, count)
+
+
 cdef inline Stored _read_sparse(Reader* reader, Py_ssize_t row) noexcept nogil:
     cdef const Cells* matrix = &reader.matrix
     cdef int64_t begin = index_at(matrix.row_starts, row)
@@ -194,14 +220,14 @@ cdef inline Stored _read_sparse(Reader* reader, Py_ssize_t row) noexcept nogil:
     cdef double* values = reader.stored_values.data()
     cdef Stored stored = Stored(places, values, count)
     cdef int32_t place
-    if matrix.origin.format == b"d" and matrix.origin.stride == sizeof(double):
+    if _is_run(matrix.origin, b"d", sizeof(double)):
         stored.values = <const double*>matrix.origin.first + begin
-    elif matrix.origin.format == b"f" and matrix.origin.stride == sizeof(float):
+    elif _is_run(matrix.origin, b"f", sizeof(float)):
         for j in range(count):
             values[j] = (<const float*>matrix.origin.first)[begin + j]
     else:
         read_values(matrix.origin, begin, count, values, 1)
-    if matrix.indices.format == b"i" and matrix.indices.stride == sizeof(int32_t):
+    if _is_run(matrix.indices, b"i", sizeof(int32_t)):
         stored.places = <const int32_t*>matrix.indices.first + begin
     else:
         for j in range(count):
@@ -277,8 +303,7 @@ cdef inline void _gather(
 ) noexcept nogil:
     cdef Py_ssize_t i
     # The processor cannot follow so many columns at once, so ask for the next block's values.
-    if step == sizeof(number):
-        for i in range(count * step // CACHE_LINE):
-            prefetch(<const char*>(first + rows[count - 1] + 1) + i * CACHE_LINE)
+    if count and step == sizeof(number):
+        fetch(first + rows[count - 1] + 1, count * step)
     for i in range(count):
         out[i * stride] = <double>(<const number*>(<const char*>first + rows[i] * step))[0] - centre

@@ -194,15 +194,19 @@ def add_sparse_product(
     cdef double* sums = &out[0, 0]
     cdef double total
     cdef bint finite = True
+    if k == 1 and binarize is None:
+        with nogil:
+            for row in range(out.shape[0]):
+                total = sums[row]
+                for i in range(row_starts[row], row_starts[row + 1]):
+                    total += values[i] * factors[columns[i]]
+                sums[row] = total
+                finite &= total - total == 0
+        return finite
     with nogil:
         for row in range(out.shape[0]):
             begin, count = row_starts[row], row_starts[row + 1] - row_starts[row]
-            if k == 1:
-                total = sums[0]
-                for i in range(begin, begin + count):
-                    total += as_read(values[i], threshold) * factors[columns[i]]
-                sums[0] = total
-            elif count:
+            if count:
                 add_terms(&values[begin], &columns[begin], count, threshold, factors, k, sums)
             finite &= sums[0] - sums[0] == 0
             sums += k

@@ -18,16 +18,15 @@ from libcpp.vector cimport vector
 
 from fastml._kernels.blocks cimport BLOCK_CELLS, LEAST_ROWS
 from fastml._kernels.design cimport (
-    BLOCK_ROWS, Reader, Stored, borrow_design, dot_stored, pack, read_stored, scatter, zeros
+    BLOCK_ROWS, Reader, Stored, borrow_design, dot_stored, fetch, pack, read_stored, scatter, zeros
 )
 from fastml._kernels.losses cimport HINGE, Block, binary_loss, softmax_loss
-from fastml._kernels.simd cimport HALF, RELAXED, atomic_load, dload, dstore, prefetch, vd
+from fastml._kernels.simd cimport HALF, RELAXED, atomic_load, dload, dstore, vd
 from fastml._kernels.tiles cimport (
     TILE_ROWS, Ahead, add_band, add_matrix_product, add_products, dot_rows, rows_ahead
 )
 
 cdef enum:
-    LINE = 64
     N_BARS = 1021  # a prime, so that no row or pair keeps meeting the same bars
     TURN = 263
 
@@ -40,6 +39,9 @@ cdef cppclass Pass:
     bint has_sparse
     const Py_ssize_t* places
     Py_ssize_t n_packed, stride, size, n_margins, width  # width: n_margins, padded if above 1
+    # How many of a stored column's numbers are taken: whole vectors, if they end within the
+    # intercept's, which come last. Past the margins, factors are 0 and results are ignored.
+    Py_ssize_t reach
     Block block
     Py_ssize_t rows[BLOCK_ROWS]
     double* values
@@ -87,6 +89,7 @@ def sweep(
     length = min(max(length, <Py_ssize_t>LEAST_ROWS), <Py_ssize_t>BLOCK_ROWS)
     state.places, state.n_packed, state.stride = &places[0], places.shape[0], stride
     state.size, state.n_margins, state.width = theta.shape[0], k, width
+    state.reach = (k + HALF - 1) // HALF * HALF if 2 * k >= HALF else k
 
     cdef vector[double] spaces[5]
     cdef double* origin = zeros(spaces[0], stride * (1 + length * (3 if n_pairs else 1)))
@@ -190,7 +193,7 @@ cdef int read_entries(Pass* state) except -1 nogil:
 
 
 cdef int find_margins(Pass* state, const double* coef, const double* theta) except -1 nogil:
-    cdef Py_ssize_t count = state.block.count, k = state.n_margins, width = state.width, i, j
+    cdef Py_ssize_t count = state.block.count, k = state.n_margins, width = state.width, i
     cdef double* margins = state.block.margins
     cdef Stored row
     if k == 1:
@@ -208,8 +211,7 @@ cdef int find_margins(Pass* state, const double* coef, const double* theta) exce
         if k == 1:
             margins[i] += dot_stored(row, theta)
         else:
-            for j in range(row.count):
-                add_multiple(margins + i * width, row.values[j], theta + row.places[j] * k, k)
+            add_terms(row, theta, k, state.reach, margins + i * width)
     return 0
 
 
@@ -237,15 +239,27 @@ cdef void add_rows(
         row, factor = entries(state, i), factors[i]
         if k > 1:
             for j in range(row.count):
-                add_multiple(sums + row.places[j] * k, row.values[j], factors + i * state.width, k)
+                add_multiple(
+                    sums + row.places[j] * k, row.values[j], factors + i * state.width, state.reach
+                )
         elif factor != 0:
             scatter(row, factor, sums)
 
 
-cdef inline void fetch(const char* first, Py_ssize_t n_bytes) noexcept nogil:
-    cdef Py_ssize_t line
-    for line in range((n_bytes + LINE - 1) // LINE):
-        prefetch(first + line * LINE)
+cdef inline void add_terms(
+    Stored row, const double* theta, Py_ssize_t k, Py_ssize_t count, double* sums
+) noexcept nogil:
+    """Add each entry times the first `count` numbers from its row of `theta` on."""
+    cdef Py_ssize_t i, j
+    cdef vd total
+    for j in range(count // HALF):
+        total = dload(sums + j * HALF)
+        for i in range(row.count):
+            total += row.values[i] * dload(theta + row.places[i] * k + j * HALF)
+        dstore(sums + j * HALF, total)
+    for j in range(count // HALF * HALF, count):
+        for i in range(row.count):
+            sums[j] += row.values[i] * theta[row.places[i] * k + j]
 
 
 cdef inline void add_multiple(

@@ -28,6 +28,14 @@ def add_stored(
     means: _Floats,
     sums: _Floats,
     products: _Floats,
-    crossed: _Floats | None,
+    crossed: _Floats,
+) -> None: ...
+def add_stored_squares(
+    layout: Any,
+    start: int,
+    stop: int,
+    weights: _Floats | None,
+    codes: NDArray[np.int32] | None,
+    sums: _Floats,
 ) -> None: ...
 def centre_stored(products: _Floats, sums: _Floats, means: _Floats) -> None: ...

@@ -20,7 +20,7 @@ from libcpp.algorithm cimport fill
 from libcpp.vector cimport vector
 
 from fastml._kernels.design cimport (
-    BLOCK_ROWS, Reader, Stored, borrow_design, pack, read_stored, zeros
+    BLOCK_ROWS, Reader, Stored, borrow_design, pack, read_stored, scatter, zeros
 )
 from fastml._kernels.simd cimport HALF, RELAXED, atomic_load, dload, dsplat, dstore, prefetch, vd
 from fastml._kernels.tiles cimport Ahead, add_products, rows_ahead
@@ -153,20 +153,19 @@ def add_stored(
 ):
     """For the stored columns from `low` to `high`, add some rows' weighted sums and products.
 
-    `products` gets the lower triangle, about 0. Unless it is None, `crossed` gets the products with
-    the packed columns about their `means`, which are origins and offsets by class.
+    `products` gets the lower triangle, about 0, and `crossed` the products with the packed columns
+    about their `means`, which are origins and offsets by class.
     """
     cdef Reader reader, packed
     borrow_design(stored_layout, &reader)
     borrow_design(packed_layout, &packed)
-    cdef Py_ssize_t n_packed = 0 if crossed is None else packed.n_columns, row, i, j, k, place
+    cdef Py_ssize_t n_packed = packed.n_columns, row, i, j, k, place
     cdef bint weighted = weights is not None, classed = codes is not None
-    cdef bint diagonal = crossed is None, pooled = products.shape[0] == 1
+    cdef bint pooled = products.shape[0] == 1
     cdef vector[double] space
     cdef double* values = zeros(space, 2 * packed.stride)
-    cdef double* out
     cdef double weight, value
-    cdef Stored stored
+    cdef Stored stored, earlier
     with nogil:
         for row in range(start, stop):
             weight, k = weights[row] if weighted else 1, codes[row] if classed else 0
@@ -182,14 +181,36 @@ def add_stored(
                 if not low <= place < high:
                     continue
                 sums[k, place] += value
-                if diagonal:
-                    products[k, 0, place] += value * stored.values[i]
-                    continue
-                out = &products[0 if pooled else k, place, 0]
-                for j in range(i + 1):
-                    out[stored.places[j]] += value * stored.values[j]
+                earlier = Stored(stored.places, stored.values, i + 1)
+                scatter(earlier, value, &products[0 if pooled else k, place, 0])
                 for j in range(n_packed):
                     crossed[0 if pooled else k, place, j] += value * values[j]
+
+
+def add_stored_squares(
+    layout, Py_ssize_t start, Py_ssize_t stop, const double[::1] weights, const int32_t[::1] codes,
+    double[:, :, ::1] sums,
+):
+    """Add some rows' weighted entries and their squares to `sums`: classes x columns x 2."""
+    cdef Reader reader
+    borrow_design(layout, &reader)
+    cdef bint weighted = weights is not None, classed = codes is not None
+    cdef Py_ssize_t row, i
+    cdef double weight, value, square
+    cdef double* own
+    cdef double* pair
+    cdef Stored stored
+    with nogil:
+        for row in range(start, stop):
+            weight, own = weights[row] if weighted else 1, &sums[codes[row] if classed else 0, 0, 0]
+            if weight == 0:
+                continue
+            stored = read_stored(&reader, row)
+            for i in range(stored.count):
+                pair, value = own + 2 * <Py_ssize_t>stored.places[i], weight * stored.values[i]
+                square = value * stored.values[i]
+                pair[0] += value
+                pair[1] += square
 
 
 def centre_stored(double[:, ::1] products, const double[:, ::1] sums, const double[:, ::1] means):

@@ -65,7 +65,9 @@ def f_regression(
     squares = spread.products + (not center) * spread.weight * spread.mean**2
     values = targets - spread.origin[-1] - spread.offset[-1] if center else targets
     values = values if weights is None else values * weights
-    centre = spread.mean[:-1] if center else None
+    # The values add up to 0, so a centre only keeps the digits of columns that lie far from it.
+    is_far = (spread.weight * spread.mean**2 > squares)[:-1].any()
+    centre = spread.mean[:-1] if center and is_far else None
     sums = Design(table, indicators).transposed_product(values, centre)
 
     # A category's levels are orthogonal before they are centred, so their shares add up.

@@ -9,7 +9,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastml._core.blocks import BLOCK_CELLS, map_blocks
+from fastml._core.blocks import BLOCK_CELLS, PRODUCTS_AN_ENTRY, map_blocks
+from fastml._core.design import Design
 from fastml._core.memory import require_memory
 from fastml._core.moments import Moments
 from fastml._core.triangles import condition, lapack, lengths, routines
@@ -22,7 +23,7 @@ from fastml.linear_model._solvers import Problem, Wide, measure, solve_factor
 # Beyond this ratio of the columns' lengths, only Jacobi's slower SVD is accurate for the shortest.
 _LIKE_UNITS = 1e4
 # Up to this many columns any SVD is quick. Beyond, one costs as much as factorising some dense rows
-# for each column; and it would write out sparse ones.
+# for each column.
 _QUICK_SVD_COLUMNS, _ROWS_A_COLUMN = 256, 20
 # Beyond this many columns, a well-conditioned factor is decomposed through its products, which is
 # quicker, and so pays at fewer rows.
@@ -55,7 +56,7 @@ class LeftOut:
             factor = factor or factorize(problem.with_targets(), problem.weights, alphas.min())
             p, n_visits = design.n_columns, len(alphas) * design.n_rows
             apart = p > _QUICK_SVD_COLUMNS and (
-                design.is_sparse
+                (design.is_sparse and _is_quicker_as_stored(design, len(alphas)))
                 or n_visits < p * _rows_a_column(factor.root(problem.centred)[:p, :p])
             )
             self.statistics = factor
@@ -137,6 +138,11 @@ class LeftOut:
             return np.asarray(np.divide(errors, (1 - leverage)[:, :, None], out=errors))
 
         return errors_of
+
+
+def _is_quicker_as_stored(design: Design, n_alphas: int) -> bool:
+    """Whether each penalty's leverage, entry by entry, beats one product of the rows in full."""
+    return PRODUCTS_AN_ENTRY * n_alphas * design.table.n_cells < design.n_rows * design.n_columns
 
 
 def _may_square(root: Floats) -> bool:

@@ -33,10 +33,14 @@ class Normals(NamedTuple):
 
     def terms(self) -> Floats:
         """Return the parameters as the kernel reads them."""
+        terms = padded(np.broadcast_to(self.means[:, None], (len(self.means), 3, self.centre.size)))
+        _, scales, logs = terms[..., : self.centre.size].swapaxes(0, 1)
         varies = self.variances > 0
-        doubled = 2 * np.where(varies, self.variances, 1)
-        terms = self.means, varies / np.sqrt(doubled), varies * np.log(np.pi * doubled) / 2
-        return padded(np.stack(terms, axis=1))
+        # In place, since a wide sparse table is small beside its classes' parameters.
+        np.multiply(np.where(varies, self.variances, 1), 2, out=scales)
+        np.multiply(np.log(np.pi * scales), varies / 2, out=logs)
+        np.divide(varies, np.sqrt(scales), out=scales)
+        return terms
 
 
 def measure_normals(

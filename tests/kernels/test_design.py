@@ -124,6 +124,19 @@ def test_products_of_a_narrow_table_of_mostly_zeros(threshold, k):
         design.product(coef)
 
 
+@pytest.mark.parametrize("shape", [(300, 6), (200_000, 6), (300, 70)])
+@pytest.mark.parametrize("density", [0.1, 0.3])
+@pytest.mark.parametrize("diagonal", [False, True])
+def test_moments_of_mostly_zeros_keep_the_digits_of_a_filled_column(shape, density, diagonal):
+    rng = np.random.default_rng(0)
+    X = rng.integers(-999, 999, shape) / 1024 * (rng.random(shape) < density)
+    weights, shift = np.arange(len(X)) % 3.0, 1e9 * (np.arange(shape[1]) == 2)
+    found = moments(design_and_matrix(sparse.csr_array(X + shift))[0], weights, diagonal)
+    mean, products = slow_moments(X, weights)
+    assert_allclose(found.origin - shift + found.offset, mean, atol=1e-12)
+    assert_allclose(found.products, products.diagonal() if diagonal else products, atol=1e-8)
+
+
 @pytest.mark.parametrize("kind", ["frame", "many levels"])
 @pytest.mark.parametrize("drop_first", [False, True])
 def test_unknown_categories_are_the_average_of_the_levels(kind, drop_first):
