@@ -5,17 +5,18 @@ from numpy.typing import NDArray
 
 _Floats = NDArray[np.float64]
 
+PASSES_A_ROUND: int
+
 def ascend(
     layout: Any,
+    squared: bool,
     signed_weights: _Floats,
     slope_share: float,
     intercept_share: float,
-    rows: NDArray[np.intp],
     duals: _Floats,
-    lengths: _Floats,
     theta: _Floats,
-    goal: float,
-    most_visits: int,
-    seed: int,
+    share: float,
+    budget: int,
     stopped: NDArray[np.int32],
-) -> None: ...
+    done: NDArray[np.int64],
+) -> tuple[int, bool]: ...

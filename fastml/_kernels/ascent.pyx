@@ -1,19 +1,29 @@
-"""Coordinate ascent on the dual of the hinge, for rows of a CSR matrix (Hsieh et al., 2008).
+"""Coordinate ascent on the dual of either hinge, for rows of a CSR matrix (Hsieh et al., 2008).
 
-A row of weight w and sign s has a dual u from 0 to 1, and theta is the sum of w u s x / ridge. With
-the shortfall d = 1 - s theta . x, the row adds w (max(d, 0) - u d) to the duality gap. A visit
-moves u towards its best value, and costs the row's entries, twice if it moves.
+A row of weight w and sign s has a dual u, and theta is the sum of w u s x / ridge. With the
+shortfall d = 1 - s theta . x, the row's loss is w times the maximum of
+
+    hinge           u d              over 0 <= u <= 1
+    squared hinge   u d - u^2 / 4    over 0 <= u
+
+and what its own u leaves of that maximum is its part of the duality gap. A visit moves u towards
+its best value, and costs the row's entries, twice if it moves. Each round measures the gap over all
+rows, and then sweeps those that may move.
 """
 
 from libc.math cimport INFINITY, fabs
 from libc.stdint cimport int32_t, int64_t, uint64_t
+from libcpp.vector cimport vector
 
 from fastml._kernels.cells cimport Cells, Column, index_at
 from fastml._kernels.design cimport (
-    CACHE_LINE, Reader, Stored, borrow_design, dot_stored, read_stored, scatter
+    Reader, Stored, borrow_design, dot_stored, fetch, read_stored, scatter
 )
 from fastml._kernels.random cimport random_below
-from fastml._kernels.simd cimport RELAXED, atomic_load, prefetch
+from fastml._kernels.simd cimport RELAXED, atomic_add, atomic_load
+
+cpdef enum:
+    PASSES_A_ROUND = 8  # at most
 
 cdef enum:
     AHEAD = 4  # Rows come in random order, so each is fetched this many visits before its own.
@@ -22,54 +32,154 @@ cdef enum:
 cdef double OVERSHOOT = 1.5
 # A row is dropped if it rests at a bound by this share of the most that any row was out of place.
 cdef double LEEWAY = 0.2
+# A round narrows the gap to this share, since the rows that it leaves out may have come loose.
+cdef double NARROWING = 0.1, SQUARED_NARROWING = 1e-3
+
+cdef cppclass Dual:
+    Reader reader
+    bint squared
+    double slope_share, intercept_share
+    Py_ssize_t n_rows, n_slopes
+    const double* signed_weights
+    double* duals
+    double* theta
+    vector[double] lengths  # each row's sum of x^2 / ridge, or 0 until that is known
+    vector[double] slopes  # by each dual, at the last review
+    vector[Py_ssize_t] rows
+    Py_ssize_t count  # of the rows that may move, which come first
+    double loss, gap
+    uint64_t seed
+    const int32_t* stopped
 
 
 def ascend(
-    layout, const double[::1] signed_weights, double slope_share, double intercept_share,
-    Py_ssize_t[::1] rows, double[::1] duals, double[::1] lengths, double[::1] theta, double goal,
-    Py_ssize_t most_visits, uint64_t seed, const int32_t[::1] stopped,
+    layout, bint squared, const double[::1] signed_weights, double slope_share,
+    double intercept_share, double[::1] duals, double[::1] theta, double share, Py_ssize_t budget,
+    const int32_t[::1] stopped, int64_t[::1] done,
 ):
-    """Sweep `rows` until their gap is below `goal`. The shares are the inverse ridges.
+    """Move `duals` and `theta` from 0. The slopes' and the intercept's shares are 1 / ridge.
 
-    `lengths` keeps each row's sum of x^2 / ridge, and is 0 until that is known.
+    Return the number of rounds, and whether the gap is within `share` of the objective.
     """
-    cdef Reader reader
-    borrow_design(layout, &reader)
-    cdef Py_ssize_t count = rows.shape[0], last = theta.shape[0] - 1, n_kept, row, i, j
-    cdef double gap = INFINITY, worst = INFINITY, leeway, weight, shortfall, dual, change
-    cdef Stored stored
+    cdef Dual dual
+    borrow_design(layout, &dual.reader)
+    dual.squared, dual.slope_share, dual.intercept_share = squared, slope_share, intercept_share
+    dual.n_rows, dual.n_slopes, dual.seed = duals.shape[0], theta.shape[0] - 1, 0
+    dual.signed_weights, dual.duals, dual.theta = &signed_weights[0], &duals[0], &theta[0]
+    dual.stopped = &stopped[0]
+    dual.lengths.resize(dual.n_rows)
+    dual.slopes.resize(dual.n_rows)
+    dual.rows.resize(dual.n_rows)
+    cdef double narrowing = SQUARED_NARROWING if squared else NARROWING, allowed
+    cdef Py_ssize_t n_rounds = 0
     with nogil:
-        while gap > goal and most_visits > 0 and not atomic_load(&stopped[0], RELAXED):
-            for i in range(count):
-                j = random_below(&seed, i + 1)
-                rows[i], rows[j] = rows[j], rows[i]
-            leeway, worst, gap, n_kept = LEEWAY * worst, 0, 0, 0
-            for i in range(count):
-                _fetch(&reader.matrix, rows[min(i + AHEAD, count - 1)])
-                row = rows[i]
-                stored, weight, dual = read_stored(&reader, row), signed_weights[row], duals[row]
-                shortfall = dot_stored(stored, &theta[0]) + theta[last]
-                shortfall = 1 - shortfall if weight > 0 else 1 + shortfall
-                rows[n_kept] = row
-                if dual == (shortfall > 0):
-                    n_kept += fabs(shortfall) <= leeway
-                    continue
-                n_kept += 1
-                gap += fabs(weight) * (max(shortfall, 0) - dual * shortfall)
-                worst = max(worst, fabs(shortfall))
-                if not lengths[row]:
-                    lengths[row] = intercept_share
-                    for j in range(stored.count):
-                        lengths[row] += slope_share * stored.values[j] * stored.values[j]
-                change = OVERSHOOT * shortfall / (fabs(weight) * lengths[row])
-                duals[row] = min(max(dual + change, 0), 1)
-                change = (duals[row] - dual) * weight
-                scatter(stored, change * slope_share, &theta[0])
-                theta[last] += change * intercept_share
-            most_visits, count = most_visits - count, n_kept
+        while True:
+            _review(&dual)
+            allowed = share * (dual.loss + _penalty(&dual))
+            if dual.gap <= allowed or n_rounds >= budget or _is_stopped(&dual):
+                break
+            _narrow(&dual, max(narrowing * dual.gap, allowed / 2))
+            n_rounds += 1
+            atomic_add(&done[0], 1, RELAXED)
+    return n_rounds, dual.gap <= allowed
 
 
-cdef inline void _fetch(const Cells* matrix, Py_ssize_t row) noexcept nogil:
+cdef void _review(Dual* d) noexcept nogil:
+    """Measure the loss and the gap, and list the rows that may move."""
+    cdef double worst = 0, weight, shortfall
+    cdef Py_ssize_t row
+    d.loss = d.gap = d.count = 0
+    for row in range(d.n_rows):
+        weight = fabs(d.signed_weights[row])
+        if weight == 0 or _is_stopped(d):
+            d.slopes[row] = INFINITY
+            continue
+        shortfall = _shortfall(d, row, read_stored(&d.reader, row))
+        d.loss += weight * _gap(d.squared, shortfall, 0)
+        d.gap += weight * _gap(d.squared, shortfall, d.duals[row])
+        d.slopes[row] = fabs(_slope(d.squared, shortfall, d.duals[row]))
+        if not _rests(d.squared, shortfall, d.duals[row]):
+            worst = max(worst, d.slopes[row])
+    for row in range(d.n_rows):
+        d.rows[d.count] = row
+        d.count += d.slopes[row] <= worst
+
+
+cdef void _narrow(Dual* d, double goal) noexcept nogil:
+    """Sweep the listed rows until their gap is below `goal`, and drop those that come to rest."""
+    cdef Py_ssize_t n_visits = 0, n_kept, row, i, j
+    cdef double gap = INFINITY, worst = INFINITY, leeway, shortfall, slope
+    cdef Stored stored
+    while gap > goal and n_visits < PASSES_A_ROUND * d.n_rows:
+        for i in range(d.count):
+            j = random_below(&d.seed, i + 1)
+            d.rows[i], d.rows[j] = d.rows[j], d.rows[i]
+        leeway, worst, gap, n_kept = LEEWAY * worst, 0, 0, 0
+        for i in range(d.count):
+            if _is_stopped(d):
+                return
+            _fetch_row(&d.reader.matrix, d.rows[min(i + AHEAD, d.count - 1)])
+            row = d.rows[i]
+            d.rows[n_kept], stored = row, read_stored(&d.reader, row)
+            shortfall = _shortfall(d, row, stored)
+            if _rests(d.squared, shortfall, d.duals[row]):
+                n_kept += fabs(shortfall) <= leeway
+                continue
+            n_kept, slope = n_kept + 1, _slope(d.squared, shortfall, d.duals[row])
+            gap += fabs(d.signed_weights[row]) * _gap(d.squared, shortfall, d.duals[row])
+            worst = max(worst, fabs(slope))
+            _move(d, row, stored, slope)
+        n_visits, d.count = n_visits + d.count, n_kept
+
+
+cdef inline void _move(Dual* d, Py_ssize_t row, Stored stored, double slope) noexcept nogil:
+    cdef double weight = d.signed_weights[row], earlier = d.duals[row], squares = 0
+    cdef Py_ssize_t j
+    if not d.lengths[row]:
+        for j in range(stored.count):
+            squares += stored.values[j] * stored.values[j]
+        d.lengths[row] = d.intercept_share + d.slope_share * squares
+    cdef double bend = fabs(weight) * d.lengths[row] + (0.5 if d.squared else 0)
+    cdef double moved = max(earlier + OVERSHOOT * slope / bend, 0) if bend else 1
+    d.duals[row] = moved if d.squared else min(moved, 1)
+    cdef double change = (d.duals[row] - earlier) * weight
+    scatter(stored, change * d.slope_share, d.theta)
+    d.theta[d.n_slopes] += change * d.intercept_share
+
+
+cdef double _penalty(const Dual* d) noexcept nogil:
+    cdef double squares = 0, intercept = d.theta[d.n_slopes]
+    cdef Py_ssize_t j
+    for j in range(d.n_slopes):
+        squares += d.theta[j] * d.theta[j]
+    return (squares / d.slope_share + intercept * intercept / (d.intercept_share or 1)) / 2
+
+
+cdef inline bint _is_stopped(const Dual* d) noexcept nogil:
+    return atomic_load(d.stopped, RELAXED)
+
+
+cdef inline double _shortfall(const Dual* d, Py_ssize_t row, Stored stored) noexcept nogil:
+    cdef double margin = dot_stored(stored, d.theta) + d.theta[d.n_slopes]
+    return 1 - margin if d.signed_weights[row] > 0 else 1 + margin
+
+
+cdef inline double _slope(bint squared, double shortfall, double dual) noexcept nogil:
+    return shortfall - dual / 2 if squared else shortfall
+
+
+cdef inline bint _rests(bint squared, double shortfall, double dual) noexcept nogil:
+    """Whether the dual is at a bound, and its slope keeps it there."""
+    return dual == 0 if shortfall <= 0 else dual == 1 and not squared
+
+
+cdef inline double _gap(bint squared, double shortfall, double dual) noexcept nogil:
+    """A row's part of the gap at weight 1, in terms that do not cancel. At u = 0 it is the loss."""
+    cdef double excess = max(shortfall, 0), miss = excess - dual / 2
+    return (miss * miss if squared else excess * (1 - dual)) + dual * (excess - shortfall)
+
+
+cdef inline void _fetch_row(const Cells* matrix, Py_ssize_t row) noexcept nogil:
     cdef int64_t begin = index_at(matrix.row_starts, row)
     cdef int64_t count = index_at(matrix.row_starts, row + 1) - begin
     _fetch_run(matrix.origin, begin, count)
@@ -77,6 +187,4 @@ cdef inline void _fetch(const Cells* matrix, Py_ssize_t row) noexcept nogil:
 
 
 cdef inline void _fetch_run(Column column, int64_t begin, int64_t count) noexcept nogil:
-    cdef Py_ssize_t line
-    for line in range(count * column.stride // CACHE_LINE + 1):
-        prefetch(column.first + begin * column.stride + line * CACHE_LINE)
+    fetch(column.first + begin * column.stride, count * column.stride)

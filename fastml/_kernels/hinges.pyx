@@ -27,11 +27,14 @@ cdef cppclass Problem:
     double width, loss, slack, drift
     Py_ssize_t size, stride, n_rows
     vector[Block] blocks
-    # For each row: its values, its anchor, its margin, and how the step changes that.
+    # For each row: its values, its anchor, its margin, how the step changes that, and the slopes
+    # and bends of the blocks, end to end.
     double* rows
     double* anchors
     double* margins
     double* moves
+    double* slopes
+    double* bends
     # For each parameter.
     double* ridge
     double* theta
@@ -105,16 +108,16 @@ cdef int _allocate(Problem* p, vector[double]& space) except -1:
     cdef Py_ssize_t n = n_blocks * BLOCK_ROWS, stride = p.stride
     p.rows = zeros(space, n * (stride + 6) + stride * (4 + stride + 2 * BLOCK_ROWS))
     p.anchors = p.rows + n * stride
-    p.margins, p.moves, p.ridge = p.anchors + n, p.anchors + 2 * n, p.anchors + 6 * n
+    p.margins, p.moves, p.slopes = p.anchors + n, p.anchors + 2 * n, p.anchors + 3 * n
+    p.bends, p.ridge = p.anchors + 4 * n, p.anchors + 6 * n
     p.theta, p.gradient, p.step = p.ridge + stride, p.ridge + 2 * stride, p.ridge + 3 * stride
     p.hessian, p.scratch = p.ridge + 4 * stride, p.ridge + (4 + stride) * stride
-    p.slack = p.drift = 0
+    p.loss = p.slack = p.drift = 0
     p.blocks.resize(n_blocks)
     for b in range(n_blocks):
         p.blocks[b].count = min(<Py_ssize_t>BLOCK_ROWS, p.n_rows - b * BLOCK_ROWS)
-        p.blocks[b].margins = p.moves + n + b * BLOCK_ROWS
-        p.blocks[b].slopes = p.blocks[b].margins + n
-        p.blocks[b].bends = p.blocks[b].slopes + n
+        p.blocks[b].margins = p.anchors + 5 * n + b * BLOCK_ROWS
+        p.blocks[b].slopes, p.blocks[b].bends = p.slopes + b * BLOCK_ROWS, p.bends + b * BLOCK_ROWS
     return 0
 
 
@@ -125,12 +128,14 @@ cdef void _weigh(Problem* p, double length) noexcept nogil:
     p.loss = p.slack = p.drift = 0
     for b in range(<Py_ssize_t>p.blocks.size()):
         block, first = &p.blocks[b], b * BLOCK_ROWS
-        block.loss, block.slack, block.drift = p.loss, p.slack, p.drift
+        block.loss = block.slack = block.drift = 0
         memcpy(block.duals, p.anchors + first, sizeof(block.duals))
         for i in range(BLOCK_ROWS):
             block.margins[i] = p.margins[first + i] + length * p.moves[first + i]
         binary_loss(block, p.kind, p.width)
-        p.loss, p.slack, p.drift = block.loss, block.slack, block.drift
+        p.loss += block.loss
+        p.slack += block.slack
+        p.drift += block.drift
 
 
 cdef double _measure(Problem* p) noexcept nogil:
@@ -197,14 +202,14 @@ cdef bint _advance(Problem* p, double fall) noexcept nogil:
         stiffness += p.ridge[j] * p.step[j] * p.step[j]
     for _ in range(TRIALS):
         _weigh(p, length)
-        slope = pull + length * stiffness + _dot(p.blocks[0].slopes, p.moves, n_rows)
+        slope = pull + length * stiffness + _dot(p.slopes, p.moves, n_rows)
         if fabs(slope) <= FLAT * fall:
             for j in range(p.size):
                 p.theta[j] += length * p.step[j]
             return True
         for i in range(n_rows):
-            p.blocks[0].bends[i] *= p.moves[i]
-        bend = stiffness + _dot(p.blocks[0].bends, p.moves, n_rows)
+            p.bends[i] *= p.moves[i]
+        bend = stiffness + _dot(p.bends, p.moves, n_rows)
         short, far = (length, far) if slope < 0 else (short, length)
         length -= slope / bend
         if not short < length < far:

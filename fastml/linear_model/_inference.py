@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -11,13 +11,12 @@ import numpy as np
 from fastml._core.blas import transformed
 from fastml._core.blocks import BLOCK_CELLS, map_blocks
 from fastml._core.design import Design
-from fastml._core.moments import moments
 from fastml._core.threads import Job
 from fastml._core.triangles import cholesky, condition, invert, lapack, lengths, solve
 from fastml._core.values import Array, Floats
 from fastml._core.weights import counts_rows
 from fastml.linear_model._factor import Factor
-from fastml.linear_model._sandwich import Sandwich
+from fastml.linear_model._sandwich import Sandwich, square_scores
 from fastml.linear_model._summary import Summary
 
 Weighting = Literal["counts", "fractions", "precision"]
@@ -234,13 +233,7 @@ class Basis:
         def scores(rows: slice | Array) -> Floats:
             return np.column_stack([design.rows(rows, origin, errors[rows]), errors[rows]])
 
-        def square(scales: Floats | None) -> Floats:
-            if np.isnan(errors).any():
-                return np.full((self.p + 1, self.p + 1), np.nan)
-            found = moments(design, np.square(errors if scales is None else errors * scales))
-            mean = np.append(found.origin - (0 if origin is None else origin) + found.offset, 1)
-            return np.asarray(np.pad(found.products, (0, 1)) + np.outer(mean, found.weight * mean))
-
+        square = partial(square_scores, design, origin, errors)
         meat, df = robust.meat(scores, self.n_terms, weights, counted, design.n_jobs, square)
         return transformed(meat, np.vstack([matrix, at_origin]), design.n_jobs), df
 

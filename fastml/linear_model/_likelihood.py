@@ -3,7 +3,6 @@
 Here the first class is the baseline, so a softmax keeps its first column of parameters fixed.
 """
 
-import math
 from functools import partial
 from operator import add
 from typing import NamedTuple
@@ -13,14 +12,14 @@ from numpy.typing import NDArray
 
 from fastml._core import triangles
 from fastml._core.blas import single_threaded_blas
-from fastml._core.blocks import BLOCK_CELLS, map_blocks
+from fastml._core.blocks import BLOCK_CELLS, PRODUCTS_AN_ENTRY, map_blocks
 from fastml._core.design import Design
 from fastml._core.moments import Moments
 from fastml._core.primal.newton import Solution, minimise
 from fastml._core.primal.objective import Objective, Point
 from fastml._core.primal.passes import Curvature, Passes
 from fastml._core.primal.search import last_step
-from fastml._core.primal.steps import cholesky
+from fastml._core.primal.steps import Cholesky
 from fastml._core.values import Floats
 
 Mask = NDArray[np.bool_]
@@ -99,7 +98,7 @@ def maximise_likelihood(
             solution = minimise(_Firth(plain), min(tol, _FIRTH_TOL), max_iter, start, null_loss)
         else:
             solution = minimise(plain, min(tol, _TOL), max_iter, start, null_loss)
-        point, step, covariance = _inspect(plain, solution.theta)
+        point, step, covariance, _ = _inspect(plain, solution.theta)
         deviations = np.sqrt(columns.squares / columns.weight)[:, None]
         if solution.converged and not firth:
             if np.abs(step.reshape(plain.shape) * deviations).max() > _NEGLIGIBLE:
@@ -135,39 +134,44 @@ def uncentre(covariance: Floats, centre: Floats) -> Floats:
     return moved
 
 
-def rows_and_probabilities(
-    design: Design, rows: slice | NDArray[np.intp], centre: Floats, theta: Floats
-) -> tuple[Floats, Floats]:
-    """Return centred rows that end in a 1, and the probability of each class that has a margin."""
+def extended_rows(design: Design, rows: slice | NDArray[np.intp], centre: Floats) -> Floats:
+    """Return centred rows that end in a 1."""
+    values = design.rows(rows, centre)
+    return np.column_stack([values, np.ones(len(values))])
+
+
+def probabilities(margins: Floats) -> Floats:
+    """Return the probability of each class that has a margin."""
     from scipy.special import expit, softmax
 
-    values = design.rows(rows, centre)
-    values = np.column_stack([values, np.ones(len(values))])
-    margins = values @ theta
-    return values, expit(margins) if theta.shape[1] == 1 else softmax(margins, axis=1)
+    return np.asarray(expit(margins) if margins.shape[1] == 1 else softmax(margins, axis=1))
 
 
 def margin_covariances(values: Floats, covariance: Floats) -> Floats:
     """Return the M x M covariance of each row's margins."""
+    from scipy.sparse import csr_array
+
     size, k = covariance.shape[:2]
-    halves = (values @ covariance.reshape(size, -1)).reshape(len(values), k, size, k)
-    return np.asarray(np.einsum("ikjl,ij->ikl", halves, values))
+    is_hollow = PRODUCTS_AN_ENTRY * np.count_nonzero(values) < values.size
+    halves = (csr_array(values) if is_hollow else values) @ covariance.reshape(size, -1)
+    return np.asarray(values[:, None, None] @ halves.reshape(len(values), k, size, k))[:, :, 0]
 
 
 class _Firth(Objective):
     """The loss minus half the log-determinant of the information."""
+
+    least_patience = _FIRTH_PATIENCE
 
     def __init__(self, plain: Objective) -> None:
         vars(self).update(vars(plain), patience=_FIRTH_PATIENCE)
         self._plain = plain
 
     def at(self, theta: Floats, curvature: Curvature = "none", grain: float = 0.0) -> Point:
-        point, _, covariance = _inspect(self._plain, theta)
-        sign, log_determinant = np.linalg.slogdet(np.asarray(point.curvature))
+        point, _, covariance, log_determinant = _inspect(self._plain, theta)
         pull = self.passes.gather(partial(_firth_pull, theta.reshape(self.shape), covariance), add)
         gradient = point.gradient - pull / 2
         gradient[self.fixed] = 0
-        value = point.value - log_determinant / 2 if sign > 0 else math.inf
+        value = point.value - log_determinant / 2
         return Point(theta, value, gradient, None if curvature == "none" else point.curvature)
 
 
@@ -176,8 +180,8 @@ def _firth_pull(theta: Floats, covariance: Floats, passes: Passes) -> Floats:
     columns, (size, k) = passes.columns, theta.shape
 
     def adjust(rows: slice) -> Floats:
-        values, p = rows_and_probabilities(columns.design, rows, columns.centre, theta)
-        spread = margin_covariances(values, covariance)
+        values = extended_rows(columns.design, rows, columns.centre)
+        p, spread = probabilities(values @ theta), margin_covariances(values, covariance)
         pull = np.einsum("ikk->ik", spread) - 2 * np.einsum("ikl,il->ik", spread, p)
         pull = p * (pull - (p * pull).sum(axis=1, keepdims=True))
         if columns.weights is not None:
@@ -192,24 +196,28 @@ def _firth_pull(theta: Floats, covariance: Floats, passes: Passes) -> Floats:
     return np.ravel(sum(parts))
 
 
-def _inspect(objective: Objective, theta: Floats) -> tuple[Point, Floats, Floats]:
-    """Return the point, its Newton step, and the inverse of its exact Hessian."""
+def _inspect(objective: Objective, theta: Floats) -> tuple[Point, Floats, Floats, float]:
+    """Return the point, its Newton step, and its exact Hessian's inverse and log-determinant."""
     point = objective.at(theta, "full")
-    inverse = cholesky(np.asarray(point.curvature))(np.eye(len(theta)))
+    factor = Cholesky(np.asarray(point.curvature), objective.passes.columns.design.n_jobs)
+    inverse = factor.inverse()
     inverse[objective.fixed, objective.fixed] = 0
-    return point, -inverse @ point.gradient, inverse.reshape(objective.shape * 2)
+    step, covariance = inverse @ -point.gradient, inverse.reshape(objective.shape * 2)
+    return point, step, covariance, factor.log_determinant()
 
 
 def _probe(objective: Objective, theta: Floats) -> tuple[Point, Floats, Floats, Mask]:
     """Inspect one more Newton step, and mark the contrasts whose variance has no bound."""
     columns = objective.passes.columns
-    start, step, earlier = _inspect(objective, theta)
-    point, step, covariance = _inspect(objective, last_step(objective, start, theta + step))
+    point, step, earlier, _ = _inspect(objective, theta)
+    further, covariance = last_step(objective, point, theta + step), earlier
+    if not (is_refused := further is point.theta):
+        point, step, covariance, _ = _inspect(objective, further)
     before, after = (_variances(c, columns.centre) for c in (earlier, covariance))
     unbounded = after > _GROWTH * before
     # Distant or nearly aliased columns have vast variances too, so those count only after growth or
     # a refused step.
-    if unbounded.any() or point.theta is start.theta:
+    if unbounded.any() or is_refused:
         unbounded |= after * columns.squares[:, None, None] > _FLAT_VARIANCE
     return point, step, covariance, unbounded
 

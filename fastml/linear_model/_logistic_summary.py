@@ -6,18 +6,20 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastml._core.blas import single_threaded_blas
+from fastml._core.blas import single_threaded_blas, transformed
+from fastml._core.blocks import map_blocks
 from fastml._core.design import Design
 from fastml._core.primal.estimator import Examples
 from fastml._core.primal.objective import MOST_PARAMETERS
 from fastml._core.values import Array, Floats, quote
 from fastml.linear_model._likelihood import (
     Likelihood,
+    extended_rows,
     margin_covariances,
-    rows_and_probabilities,
+    probabilities,
     uncentre,
 )
-from fastml.linear_model._sandwich import UNDEFINED, Sandwich
+from fastml.linear_model._sandwich import UNDEFINED, Sandwich, square_scores
 from fastml.linear_model._summary import INTERCEPT, Summary
 
 if TYPE_CHECKING:
@@ -203,24 +205,33 @@ def robust_covariance(
     """Return the sandwich that takes the place of `likelihood.covariance`."""
     _, codes, weights = examples
     k, bread = theta.shape[1], likelihood.covariance.reshape(theta.size, theta.size)
-    free = np.flatnonzero(bread.diagonal())
-    classes = np.arange(k) + (k == 1)
+    free, centre = np.flatnonzero(bread.diagonal()), likelihood.centre
+    chances = probabilities(design.product(theta[:-1], theta[-1], centre))
+    residuals = (codes[:, None] == np.arange(k) + (k == 1)) - chances
+
+    def inflate(rows: slice) -> None:
+        spread = margin_covariances(extended_rows(design, rows, centre), likelihood.covariance)
+        if weights is not None and not likelihood.counted:
+            spread *= weights[rows, None, None]
+        residuals[rows] = _inflate(sandwich, chances[rows], spread, residuals[rows])
 
     def scores(rows: slice | Array) -> Floats:
-        values, p = rows_and_probabilities(design, rows, likelihood.centre, theta)
-        design.require_finite(p)
-        residuals = (codes[rows, None] == classes) - p
-        if sandwich.needs_leverage:
-            spread = margin_covariances(values, likelihood.covariance)
-            if weights is not None and not likelihood.counted:
-                spread *= weights[rows, None, None]
-            residuals = _inflate(sandwich, p, spread, residuals)
-        products = (values[:, :, None] * residuals[:, None]).reshape(len(values), -1)
+        values = extended_rows(design, rows, centre)
+        products = (values[:, :, None] * residuals[rows, None]).reshape(len(values), -1)
         return np.asarray(products if len(free) == theta.size else products[:, free])
 
-    meat, _ = sandwich.meat(scores, len(free), weights, likelihood.counted, design.n_jobs)
-    with single_threaded_blas():
-        return np.asarray((bread[:, free] @ meat @ bread[free]).reshape(theta.shape * 2))
+    def square(scales: Floats | None) -> Floats:
+        errors = residuals[:, 0] if weights is None else np.where(weights > 0, residuals[:, 0], 0)
+        return square_scores(design, centre, errors, scales)[np.ix_(free, free)]
+
+    if sandwich.needs_leverage:
+        with single_threaded_blas():
+            map_blocks(
+                inflate, design.n_rows, residuals.size * theta.size, "Leverage", design.n_jobs
+            )
+    quick = square if k == 1 and design.is_sparse else None
+    meat, _ = sandwich.meat(scores, len(free), weights, likelihood.counted, design.n_jobs, quick)
+    return transformed(meat, bread[free], design.n_jobs).reshape(theta.shape * 2)
 
 
 def _inflate(sandwich: Sandwich, p: Floats, spread: Floats, residuals: Floats) -> Floats:

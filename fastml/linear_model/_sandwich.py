@@ -7,7 +7,9 @@ import numpy as np
 
 from fastml._core.blas import single_threaded_blas
 from fastml._core.blocks import BLOCK_CELLS, map_blocks
+from fastml._core.design import Design
 from fastml._core.memory import require_memory
+from fastml._core.moments import moments
 from fastml._core.parameters import Choice, Integer
 from fastml._core.targets import encode_column
 from fastml._core.values import Array, Floats
@@ -86,6 +88,17 @@ def check_cov_type(cov_type: str, groups: Any, maxlags: int | None) -> None:
         raise ValueError("cov_type='cluster' needs groups, and no other cov_type takes them.")
     if maxlags is not None and cov_type != "HAC":
         raise ValueError(f"maxlags is for cov_type='HAC'; got cov_type={cov_type!r}.")
+
+
+def square_scores(
+    design: Design, origin: Floats | None, errors: Floats, scales: Floats | None
+) -> Floats:
+    """Return the products of the scores (x - origin, 1) * error * scale, from the moments."""
+    if np.isnan(errors).any():
+        return np.full((design.n_columns + 1,) * 2, np.nan)
+    found = moments(design, np.square(errors if scales is None else errors * scales))
+    mean = np.append(found.origin - (0 if origin is None else origin) + found.offset, 1)
+    return np.asarray(np.pad(found.products, (0, 1)) + np.outer(mean, found.weight * mean))
 
 
 class _Rows:

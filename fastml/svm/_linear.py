@@ -1,22 +1,23 @@
 """The linear support vector classifier, solved in the primal."""
 
 import math
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastml._core.blas import single_threaded_blas
 from fastml._core.design import Design
 from fastml._core.estimator import fitting
 from fastml._core.features import STANDARDIZE
 from fastml._core.moments import moments
 from fastml._core.parameters import Choice, Real
 from fastml._core.primal.estimator import PrimalClassifier, read_examples
-from fastml._core.primal.newton import Solution, minimise
+from fastml._core.primal.newton import minimise, shared_space
 from fastml._core.primal.objective import Objective
 from fastml._core.primal.passes import Columns, Kind, Loss, Passes
 from fastml._core.threads import Job
+from fastml._core.triangles import lapack
 
 # Smoothed this widely, the hinge is curved at the margins of 0 that a fit starts from.
 _FIRST_WIDTH = 1.5
@@ -141,19 +142,21 @@ class LinearSVC(PrimalClassifier):
         )
         fixed = np.append(np.full(design.n_columns, False), not self.fit_intercept)
 
-        def fit_class(positive: int) -> Solution:
+        def objective_of(positive: int) -> Objective:
             loss = Loss(Kind.SQUARED_HINGE)
             if self.loss == "hinge":
                 loss = Loss(Kind.HINGE, _FIRST_WIDTH, *np.zeros((2, table.n_rows)))
             passes = Passes(columns, (codes == positive).astype(np.int32), 2, loss)
-            return minimise(Objective(passes, ridge, lasso, fixed), self.tol, self._budget)
+            return Objective(passes, ridge, lasso, fixed)
 
+        solve = partial(minimise, tol=self.tol, max_iter=self._budget)
         if (n_classes := len(self.classes_)) == 2:
-            solutions = [fit_class(1)]
+            solutions = [solve(objective_of(1))]
         else:
             cost = n_classes * table.n_cells * _SECONDS_A_CELL
-            with single_threaded_blas(), Job(self.n_jobs, cost=cost, label="Fitting") as job:
-                solutions = job.map(fit_class, range(n_classes))
+            with lapack(), Job(self.n_jobs, cost=cost, label="Fitting") as job:
+                space = shared_space(objective_of(0))
+                solutions = job.map(lambda k: solve(objective_of(k), space=space), range(n_classes))
         self._adopt(np.column_stack([solution.theta for solution in solutions]), columns.centre)
         self.n_iter_ = max(solution.n_iter for solution in solutions)
         if not all(solution.converged for solution in solutions):

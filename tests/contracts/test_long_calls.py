@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 from fastml.discriminant_analysis import QuadraticDiscriminantAnalysis
 from fastml.ensemble import AdaBoostRegressor
@@ -64,7 +65,20 @@ def long_texts():
     return partial(OrdinalEncoder().fit, np.tile(cells, 1_000)[:, None])
 
 
+def long_small_hinges():
+    X = np.random.default_rng(0).normal(size=(2_000, 30))
+    return partial(LinearSVC(loss="hinge", **ENDLESS).fit, X, np.arange(2_000) % 900)
+
+
+def long_ascent():
+    X, y = alike_columns(2_000, 100)
+    X = sparse.hstack([X, sparse.csr_array((2_000, 10_000))], format="csr")
+    return partial(LinearSVC(loss="hinge", **ENDLESS).fit, X, y)
+
+
 LONG_CALLS = {
+    "small hinges": long_small_hinges,
+    "ascent": long_ascent,
     "SMOTE": long_search,
     "distances": long_distances,
     "text": long_texts,

@@ -15,12 +15,15 @@ from fastml.model_selection import cross_val_predict, train_test_split
 from fastml.naive_bayes import MultinomialNB
 from fastml.neighbors import NearestNeighbors
 from fastml.preprocessing import OrdinalEncoder
+from fastml.svm import LinearSVC
 from fastml.tree import DecisionTreeClassifier
 
 from .support import HANG_SECONDS, assert_passes_in_fork, fingerprint
 
 X = np.random.default_rng(0).random((3000, 12))
 y = (X[:, 0] + X[:, 1] * X[:, 2] > 0.9).astype(int)
+THREE_CLASSES = y + (X[:, 3] > 0.5)
+TEXTS = sparse.random_array((300, 5000), density=0.01, format="csr", rng=0)
 WORDS = X[:, :2].round(2).astype(str).astype(object)
 
 
@@ -47,6 +50,8 @@ CALLS = {
     "screen": lambda: search(algorithm="brute"),
     "scan": lambda: search(algorithm="brute", p=1),
     "lasso": lambda: lambda: LogisticRegression(l1_ratio=1).fit(X, y),
+    "small hinges": lambda: lambda: LinearSVC(loss="hinge").fit(X, THREE_CLASSES),
+    "ascent": lambda: lambda: LinearSVC().fit(TEXTS, THREE_CLASSES[:300]),
     "loading": lambda: lambda: pickle.loads(pickle.dumps(tree().fit(X, y))),
     "pruning": lambda: lambda: tree(pruning="post").fit(X, y),
     "quantiles": lambda: on_rows(

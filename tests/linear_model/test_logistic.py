@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import linear_model
 
-from fastml._core.primal import objective
+from fastml._core.primal import objective, steps
 from fastml.exceptions import ConvergenceWarning
 from fastml.linear_model import LogisticRegression
 
@@ -48,6 +48,28 @@ def test_the_fit_is_optimal(n_classes, C, l1_ratio, fit_intercept, container):
     model = LogisticRegression(C=C, l1_ratio=l1_ratio, fit_intercept=fit_intercept, tol=1e-9)
     assert violation(model.fit(container(X), y, weights), X, y, weights) < 1e-7
     assert fit_intercept or not model.intercept_.any()
+
+
+@pytest.mark.usefixtures("route")
+@pytest.mark.parametrize("n_classes", [3, 4, 5, 9])
+def test_a_softmax_on_mostly_zeros_is_optimal(n_classes):
+    X, y = problem(400, 60, n_classes)
+    X *= np.random.default_rng(1).random(X.shape) < 0.3
+    model = LogisticRegression(l1_ratio=1, warm_start=True).fit(sparse.csr_array(X), y)
+    model.set_params(l1_ratio=0, tol=1e-9).fit(sparse.csr_array(X), y)
+    assert violation(model, X, y) < 1e-7
+
+
+@pytest.mark.parametrize("is_singular", [False, True])
+def test_a_hessian_that_is_factored_in_bands_is_solved_alike(monkeypatch, is_singular):
+    rows = np.random.default_rng(0).normal(size=(200 if is_singular else 600, 300))
+    hessian = rows.T @ rows
+    monkeypatch.setattr(steps, "_ONE_CALL", 0)
+    factor = steps.Cholesky(hessian, 2)
+    assert_allclose(hessian @ factor.solve(hessian[0]), hessian[0], atol=1e-6)
+    if not is_singular:
+        assert_allclose(factor.inverse(), np.linalg.inv(hessian), atol=1e-12)
+        assert_allclose(factor.log_determinant(), np.linalg.slogdet(hessian)[1])
 
 
 @pytest.mark.parametrize(

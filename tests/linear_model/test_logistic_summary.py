@@ -96,6 +96,23 @@ def test_robust_errors_are_statsmodels(cov_type, options):
     assert_allclose(table.std_err, expected.bse, rtol=1e-5)
 
 
+@pytest.mark.parametrize("cov_type", ["HC0", "HC1", "HC2", "HC3"])
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("unit", [1, 0.3])
+def test_many_levels_have_the_robust_errors_of_their_indicators(cov_type, n_classes, unit):
+    X, y = problem(4000, 4, n_classes)
+    frame = pd.DataFrame(X + 50).add_prefix("x").assign(level=pd.Categorical(np.arange(4000) % 40))
+    weights = np.arange(4000) % 3 * unit
+    found, expected = (
+        LogisticRegression(C=np.inf)
+        .fit(rows, y, weights)
+        .summary(rows, y, weights, cov_type=cov_type)
+        for rows in (frame, pd.get_dummies(frame, drop_first=True, dtype=float))
+    )
+    assert np.isfinite(expected.std_err).all()
+    assert_allclose(found.std_err, expected.std_err, rtol=1e-6)
+
+
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_hc3_sums_the_steps_that_leave_each_row_out(n_classes):
     X, y = problem(80, 4, n_classes)
@@ -228,7 +245,7 @@ def test_a_softmax_with_many_separated_levels_ends_at_its_least_loss(left_out):
     hotels = hotels[np.arange(len(hotels)) % 5 != left_out]
     X, y = hotels[["Date", "Takings", "Occupancy", "CPI"]], hotels["State"]
     with pytest.warns(ConvergenceWarning, match="Separation by"):
-        model = LogisticRegression(C=np.inf, max_iter=300).fit(X, y)
+        model = LogisticRegression(C=np.inf).fit(X, y)
     penalised = LogisticRegression(C=10, max_iter=300).fit(X, y)
     assert log_loss(y, model.predict_proba(X)) < log_loss(y, penalised.predict_proba(X))
     assert model.score(X, y) > 0.9

@@ -145,12 +145,28 @@ def test_a_small_table_gives_the_model_of_the_general_solver(monkeypatch, loss, 
 )
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("rounds", [0, 1, 100])
-def test_the_hinge_on_sparse_text_is_scikit_learns(monkeypatch, settings, dtype, rounds):
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+def test_sparse_text_gives_scikit_learns_model(monkeypatch, settings, dtype, rounds, loss):
     """Newton's method goes on from wherever the rounds of coordinate ascent end."""
     monkeypatch.setattr(newton, "ascend_duals", lambda *given: ascend_duals(*given[:2], rounds))
     rng = np.random.default_rng(0)
     X = sparse.csr_array(rng.poisson(1.5 / np.arange(1, 1501), (400, 1500)).astype(dtype) / 2)
     y, weights = X @ rng.normal(size=1500) + rng.normal(size=400) > 0, np.arange(400) % 3
-    ours = LinearSVC(loss="hinge", tol=1e-9, **settings).fit(X, y, weights)
-    theirs = svm.LinearSVC(loss="hinge", **settings, **TIGHT).fit(X, y, weights)
+    ours = LinearSVC(loss=loss, tol=1e-9, **settings).fit(X, y, weights)
+    theirs = svm.LinearSVC(loss=loss, **settings, **TIGHT).fit(X, y, weights)
     assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=1e-3)
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("spread", [0, 3])
+def test_each_class_of_a_wide_table_is_fitted_against_the_rest(loss, form, spread):
+    """Columns of unlike scales stall the ascent, which must then hand over."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(40, 400)) * (rng.random((40, 400)) < 0.2)
+    X[:, :5] *= 10**spread
+    X[0], y = 0, np.arange(40) % 3
+    settings = {"loss": loss, "tol": 1e-7, "fit_intercept": False}
+    expected = [LinearSVC(**settings).fit(X, y == k).decision_function(X) for k in range(3)]
+    found = LinearSVC(**settings).fit(form(X), y).decision_function(X)
+    assert_allclose(found.T, expected, atol=1e-3)

@@ -9,6 +9,7 @@ over all rows, is at most tol^2 times the objective. No column's unit changes ei
 """
 
 import math
+from collections import deque
 from importlib import import_module
 from typing import NamedTuple
 
@@ -21,18 +22,22 @@ from fastml._core.primal.passes import Curvature, Kind, Loss
 from fastml._core.primal.search import ROUNDING, last_step, search
 from fastml._core.primal.steps import Diagonal, Model, Smooth, Thresholded
 from fastml._core.primal.wide import RowSpace
-from fastml._core.threads import Job
+from fastml._core.threads import Job, raise_if_cancelled
 from fastml._core.values import Floats
 from fastml._kernels.hinges import descend
 
-# A Hessian that costs more steps than this is put off.
-_MOST_PATIENCE = 20
+# A first Hessian waits this much longer if the promised falls, at the pace of their last few, reach
+# the goal within as many more.
+_GRACE, _PACE_STEPS = 1.5, 16
 # A Hessian is kept while each step cuts the promised fall to this share.
 _BRISK = 0.02
 # The most steps on one diagonal, which make one iteration.
 _STEPS_A_DIAGONAL = 50
 # The thinning of a softmax's first Hessian, and the factor for each later one.
 _GRAIN, _REFINEMENT = 0.05, 0.7
+# After this many shortened steps the classes are nearly separated, and the curvature changes too
+# quickly for BFGS. Each step then gets a Hessian, and each shortened one thins it much less.
+_MOST_SHORTENED, _SHARP_REFINEMENT = 8, 0.1
 # A tall table starts from the fit to a sample, if that has this many rows a parameter. The step
 # is a prime, which few patterns in the order of the rows share.
 _SAMPLE_STEP, _SAMPLE_ROWS, _SAMPLE_TOL, _SAMPLE_ITERATIONS = 17, 40, 1e-2, 10
@@ -74,10 +79,10 @@ class Solver:
 
     def __init__(self, objective: Objective, max_iter: int, job: Job) -> None:
         self.objective, self.max_iter, self._job = objective, max_iter, job
-        self.n_iter = self._n_steps = 0
+        self.n_iter = self._n_steps = self._n_shortened = 0
         self._model: Model | None = None
         self._grain = _GRAIN if objective.patience else 0.0
-        self._damping = 0.0
+        self._damping, self._is_ending = 0.0, False
 
     @property
     def has_hessian(self) -> bool:
@@ -91,10 +96,14 @@ class Solver:
         self._damping = 0.0
         curvature, model, damped = point.curvature, self._renew(point.curvature), False
         self.n_iter += not spent
+        falls: deque[float] = deque(maxlen=_PACE_STEPS)
         while True:
             step, fall = model.step(point.theta, point.gradient)
-            unsettled = _SETTLED * min(point.slack, point.drift)
-            if fall <= tol**2 * (abs(point.value) + floor) + unsettled:
+            goal = tol**2 * (abs(point.value) + floor)
+            falls.append(fall)
+            has_pace = len(falls) == _PACE_STEPS and not self.has_hessian
+            self._is_ending = has_pace and fall * fall <= goal * falls[0]
+            if fall <= goal + _SETTLED * min(point.slack, point.drift):
                 if not damped:
                     theta = last_step(self.objective, point, model.advance(point.theta, step))
                     return Outcome(point, theta, fall, True)
@@ -103,7 +112,7 @@ class Solver:
                 continue
             if spent:
                 return Outcome(point, point.theta, fall, False)
-            age, self._n_steps = age + 1, self._n_steps + 1
+            age += 1
             due = self._is_due(age, fall <= _BRISK * earlier_fall)
             # A step that is likely to stand measures the curvature in the same pass.
             hopeful = due and length == 1
@@ -111,14 +120,12 @@ class Solver:
             found, length, n_trials = search(self.objective, point, model, step, asked, self._grain)
             if found is None:
                 return Outcome(point, point.theta, fall, False)
+            self._n_steps += n_trials
             if self.has_hessian:
                 age += n_trials - 1
+            self._adapt(length, step, fall)
             if found.curvature is None and self._is_due(age, length == 1 and not due):
                 found = self.objective.at(found.theta, self._best_curvature(), self._grain)
-            if length < 1 and self.has_hessian and self.objective.passes.loss.kind == Kind.LOGISTIC:
-                self._damping += (1 / length - 1) * fall / (self.objective.squares @ step**2)
-            else:
-                self._damping *= _RELAXATION
             if self.objective.patience:
                 moved, change = found.theta - point.theta, found.gradient - point.gradient
                 if (product := float(moved @ change)) > 0:
@@ -129,24 +136,38 @@ class Solver:
                 self.n_iter, age, damped = self.n_iter + 1, 0, self._damping > 0
             self._job.advance()
 
+    def _adapt(self, length: float, step: Floats, fall: float) -> None:
+        """Trust the Hessians less after a step that was shortened, and more after a whole one."""
+        objective = self.objective
+        if length == 1 or not self.has_hessian or objective.passes.loss.kind != Kind.LOGISTIC:
+            self._damping *= _RELAXATION
+            return
+        self._damping += (1 / length - 1) * fall / (objective.squares @ step**2)
+        self._n_shortened += 1
+        if self._n_shortened >= _MOST_SHORTENED:
+            objective.patience = objective.least_patience
+            self._grain *= _SHARP_REFINEMENT
+
     def _best_curvature(self) -> Curvature:
-        affordable = self.objective.patience <= max(_MOST_PATIENCE, self._n_steps)
-        return "full" if affordable else "diagonal"
+        is_paid_for = self._n_steps >= self.objective.patience * (_GRACE if self._is_ending else 1)
+        return "full" if is_paid_for or not self.objective.puts_off_hessian else "diagonal"
 
     def _is_due(self, age: int, brisk: bool) -> bool:
         patience = self.objective.patience
         if not self.has_hessian:
-            return age >= min(self._n_steps / 2, _STEPS_A_DIAGONAL) or self._n_steps >= patience
+            is_stale = age >= min(self._n_steps / 2, _STEPS_A_DIAGONAL)
+            return is_stale or self._best_curvature() == "full"
         return not patience or (age >= patience and not brisk)
 
     def _renew(self, curvature: Floats) -> Model:
         lasso = self.objective.lasso
         if curvature.ndim == 1:
-            self._model = Diagonal(curvature, lasso, self._model)
+            self._model = Diagonal(curvature, lasso, self.objective.levelled, self._model)
             return self._model
         if self._damping:
             curvature = curvature + np.diag(self._damping * self.objective.squares)
-        self._model = Smooth(curvature) if lasso is None else Thresholded(curvature, lasso)
+        n_jobs = self.objective.passes.columns.design.n_jobs
+        self._model = Smooth(curvature, n_jobs) if lasso is None else Thresholded(curvature, lasso)
         self._grain *= _REFINEMENT
         return self._model
 
@@ -174,16 +195,23 @@ class SmallSolver(Solver):
             *rows, objective.ridge, objective.fixed, state, tol, _SETTLED, budget
         )
         self.n_iter += n_steps
+        raise_if_cancelled()
+        self._job.advance(n_steps)
         theta, gradient, step = state
         if not converged:
-            return super().run(theta, tol)
+            return super().run(theta, tol, floor)
         return Outcome(Point(theta, value, gradient, None, slack, drift), theta + step, fall, True)
 
 
 def minimise(
-    objective: Objective, tol: float, max_iter: int, start: Floats | None = None, floor: float = 0.0
+    objective: Objective,
+    tol: float,
+    max_iter: int,
+    start: Floats | None = None,
+    floor: float = 0.0,
+    space: RowSpace | None = None,
 ) -> Solution:
-    """Minimise the objective, from `start` if given."""
+    """Minimise the objective, from `start` if given. Fits to the same rows can share a `space`."""
     import_module("scipy.linalg")
     tol = max(tol, ROUNDING)
     with (
@@ -192,16 +220,19 @@ def minimise(
         Job(None, cost=0, label="Fitting", in_caller=True) as job,
     ):
         solver = (SmallSolver if SmallSolver.suits(objective) else Solver)(objective, max_iter, job)
-        if is_restated := start is None and RowSpace.suits(objective):
-            # Only a start, since Z Z' loses the columns that are far smaller than the rest.
-            space = RowSpace(objective)
-            small = minimise(space.objective, tol / 10, max_iter)
-            start, solver.n_iter = space.expand(small.theta), small.n_iter
-            objective.passes.loss = space.objective.passes.loss
-        if start is None and objective.patience > _MOST_PATIENCE and suits_ascent(objective):
-            start, solver.n_iter, converged = ascend_duals(objective, _GAP * tol, max_iter // 2)
+        is_restated = start is None and RowSpace.suits(objective)
+        if start is None and suits_ascent(objective):
+            share = _GAP * tol if objective.passes.loss.kind == Kind.HINGE else tol**2 / 2
+            start, solver.n_iter, converged = ascend_duals(objective, share, max_iter // 2)
             if converged:
                 return Solution(start, solver.n_iter, True)
+        if is_restated:
+            # Only a start, since Z Z' loses the columns that are far smaller than the rest.
+            space = space or RowSpace(objective)
+            restated = space.restate(objective)
+            small = minimise(restated, tol / 10, max_iter - solver.n_iter)
+            start, objective.passes.loss = space.expand(small.theta), restated.passes.loss
+            solver.n_iter += small.n_iter
         theta = _start(objective, job) if start is None else objective.origin(start)
         if objective.passes.loss.kind == Kind.HINGE:
             return _close_the_gap(solver, theta, tol)
@@ -209,6 +240,13 @@ def minimise(
             return Solution(theta, solver.n_iter, True)
         outcome = solver.run(theta, tol, floor)
     return Solution(outcome.theta, solver.n_iter, outcome.converged)
+
+
+def shared_space(objective: Objective) -> RowSpace | None:
+    """Return the span of the rows, if every objective like this one would start in it."""
+    return (
+        RowSpace(objective) if RowSpace.suits(objective) and not suits_ascent(objective) else None
+    )
 
 
 def _start(objective: Objective, job: Job) -> Floats:

@@ -15,6 +15,8 @@ from fastml._kernels.margins import assemble
 MOST_PARAMETERS = 4096
 # A Hessian that takes less than this is exact, and renewed at every step.
 _CHEAP_SECONDS = 3e-4
+# One that costs more steps than this is put off.
+_MOST_PATIENCE = 10
 _SECONDS_A_CALL, _SECONDS_A_PARAMETER = 3e-5, 2e-8
 _SECONDS_A_CELL, _SECONDS_A_PRODUCT = 5e-9, 6e-11
 # A parameter that no row bends gets this share of its column's squares as its curvature.
@@ -46,6 +48,8 @@ class Objective:
     `patience` is the cost of a Hessian, counted in steps that do without.
     """
 
+    least_patience = 0.0
+
     def __init__(
         self,
         passes: Passes,
@@ -71,9 +75,12 @@ class Objective:
         hessian = passes.n_rows * passes.hessian_seconds
         hessian += size**2 * (_SECONDS_A_CELL + size / 6 * _SECONDS_A_PRODUCT)
         step = passes.n_rows * passes.row_seconds + _SECONDS_A_CALL + size * _SECONDS_A_PARAMETER
-        self.patience = 0.0 if hessian < _CHEAP_SECONDS else hessian / step
-        if size > MOST_PARAMETERS:
-            self.patience = math.inf
+        self.hessian_seconds = hessian if size <= MOST_PARAMETERS else math.inf
+        self.patience = 0.0 if hessian < _CHEAP_SECONDS else self.hessian_seconds / step
+
+    @property
+    def puts_off_hessian(self) -> bool:
+        return self.patience > _MOST_PATIENCE
 
     def sample(self, step: int) -> "Objective":
         """Return the objective on every `step`-th row.
@@ -93,7 +100,15 @@ class Objective:
         if self._baseline:
             theta = theta - theta[:, :1]
         theta.flat[self.fixed] = 0
-        return theta.ravel()
+        return self.levelled(theta.ravel())
+
+    def levelled(self, theta: Floats) -> Floats:
+        """Take from `theta`, in place, what a softmax's classes have in common, if that is free."""
+        k = self.shape[1]
+        if k > 1 and self.lasso is None and not self._baseline:
+            by_class = theta.reshape(-1, k)
+            by_class -= (by_class @ np.full(k, 1 / k))[:, None]
+        return theta
 
     def at(self, theta: Floats, curvature: Curvature = "none", grain: float = 0.0) -> Point:
         """Pass over the rows."""

@@ -10,6 +10,7 @@ from typing import Protocol
 
 import numpy as np
 
+from fastml._core.triangles import cholesky, routines
 from fastml._core.values import Floats
 from fastml._kernels.quadratic import descend_coordinates
 
@@ -17,6 +18,8 @@ from fastml._kernels.quadratic import descend_coordinates
 _MEMORY = 10
 # What is added to a unit diagonal, in turn, until the matrix can be factored.
 _DAMPINGS = (0.0, 1e-13, 1e-10, 1e-7, 1e-4, 1e-1)
+# A larger matrix is factored in bands, which threads share and Ctrl-C can part.
+_ONE_CALL = 1024
 # Rounds of the lasso's subproblem: sweeps find the support, and a direct solve settles on it.
 # They end when one adds only a slight share to the gain.
 _ROUNDS, _SWEEPS, _SLIGHT = 20, 5, 0.01
@@ -38,23 +41,39 @@ class Model(Protocol):
         """Take in the curvature that a step has met."""
 
 
-def cholesky(matrix: Floats) -> Callable[[Floats], Floats]:
-    """Return the solver of a matrix with a positive diagonal, damped if it is singular."""
-    from scipy.linalg.lapack import dpotrf, dpotrs
+class Cholesky:
+    """The factor of a matrix with a positive diagonal, which is damped if it is singular."""
 
-    for damping in _DAMPINGS:
-        damped = matrix + np.diag(damping * matrix.diagonal()) if damping else matrix
-        factor, failed = dpotrf(damped.T, lower=True, clean=False)
-        if not failed:
-            break
-    return lambda values: dpotrs(factor, values, lower=True)[0]
+    def __init__(self, matrix: Floats, n_jobs: int | None = 1) -> None:
+        for damping in _DAMPINGS:
+            damped = matrix + np.diag(damping * matrix.diagonal()) if damping else matrix
+            if len(matrix) <= _ONE_CALL:
+                self._lower, self._failed = routines().dpotrf(damped.T, lower=True)
+            else:
+                root, scales = cholesky(damped.copy(), n_jobs, least=0)
+                root *= scales
+                self._lower, self._failed = root.T, not root.diagonal().all()
+            if not self._failed:
+                break
+
+    def solve(self, values: Floats) -> Floats:
+        return np.asarray(routines().dpotrs(self._lower, values, lower=True)[0])
+
+    def inverse(self) -> Floats:
+        lower = routines().dpotri(self._lower, lower=True)[0]
+        inverse = np.add(lower, lower.T, order="C")
+        np.fill_diagonal(inverse, lower.diagonal())
+        return np.asarray(inverse)
+
+    def log_determinant(self) -> float:
+        return -np.inf if self._failed else 2 * float(np.log(self._lower.diagonal()).sum())
 
 
 class Smooth:
-    """Limited-memory BFGS on top of `solve`, which divides by the measured curvature."""
+    """Limited-memory BFGS on top of a measured Hessian."""
 
-    def __init__(self, hessian: Floats) -> None:
-        self._solve = cholesky(hessian)
+    def __init__(self, hessian: Floats, n_jobs: int | None) -> None:
+        self._solve = Cholesky(hessian, n_jobs).solve
         self._secants: deque[Secant] = deque(maxlen=4 * _MEMORY)
 
     def step(self, theta: Floats, gradient: Floats) -> tuple[Floats, float]:
@@ -106,14 +125,14 @@ class Thresholded:
         rows, values, lasso = self._hessian[support], target[support], self._lasso[support]
         block = rows[:, support]
         block += np.diag(_PROXIMAL * block.diagonal())
-        solve, inverse = cholesky(block), None
-        move = -solve(slope[support] + lasso * np.sign(values))
+        factor, inverse = Cholesky(block), None
+        move = -factor.solve(slope[support] + lasso * np.sign(values))
         while len(crossing := np.flatnonzero((values * (values + move) < 0) & (lasso > 0))):
             shares = -values[crossing] / move[crossing]
             first, share = crossing[shares.argmin()], shares.min()
             values += share * move
             if inverse is None:
-                inverse = solve(np.eye(len(support)))
+                inverse = factor.inverse().T
             column = inverse[:, first].copy()
             move = (1 - share) * (move - column * (move[first] / column[first]))
             inverse = dger(-1 / column[first], column, column, a=inverse, overwrite_a=True)
@@ -126,18 +145,25 @@ class Thresholded:
 class Diagonal:
     """Limited-memory BFGS on top of the Hessian's diagonal, for tables too wide for all of it.
 
-    Under an L1 penalty, a step stays within one orthant, as in Andrew and Gao (2007).
+    Under an L1 penalty, a step stays within one orthant, as in Andrew and Gao (2007). Otherwise it
+    is `levelled`: a softmax's diagonal would stir in a shift of all classes, which is slow to undo.
     """
 
-    def __init__(self, diagonal: Floats, lasso: Floats | None, earlier: Model | None) -> None:
-        self._inverse, self._lasso = 1 / diagonal, lasso
+    def __init__(
+        self,
+        diagonal: Floats,
+        lasso: Floats | None,
+        levelled: Callable[[Floats], Floats],
+        earlier: Model | None,
+    ) -> None:
+        self._inverse, self._lasso, self._levelled = 1 / diagonal, lasso, levelled
         self._secants: deque[Secant] = (
             earlier._secants if isinstance(earlier, Diagonal) else deque(maxlen=_MEMORY)
         )
 
     def step(self, theta: Floats, gradient: Floats) -> tuple[Floats, float]:
         if (lasso := self._lasso) is None:
-            step = _scaled_two_loops(-gradient, self._secants, self._inverse)
+            step = self._levelled(_scaled_two_loops(-gradient, self._secants, self._inverse))
             return step, -float(gradient @ step)
         free = np.flatnonzero((theta != 0) | (np.abs(gradient) > lasso))
         signs = np.sign(np.where(theta[free] != 0, theta[free], -gradient[free]))
