@@ -110,5 +110,5 @@ def inflation(factor: Factor, owners: Array, n_terms: int) -> Floats:
     with lapack():
         model = Submodel(root, noise, owners, n_terms)
         model.add(terms)
-        is_free = (model.losses(terms).ranks == widths) & (widths > 0)
-        return np.where(is_free, model.inflation(), np.inf)
+        ranks = widths if model.rank == len(owners) else model.losses(terms).ranks
+        return np.where((ranks == widths) & (widths > 0), model.inflation(), np.inf)

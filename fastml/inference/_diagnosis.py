@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 from fastml._core.design import Design
 from fastml._core.primal.estimator import read_examples
 from fastml._core.table import Table
-from fastml._core.targets import read_targets
 from fastml._core.triangles import lapack, solve
 from fastml._core.values import Array, Floats
 from fastml._core.weights import Weights
@@ -102,7 +101,8 @@ def diagnose(
     Parameters
     ----------
     model : fitted LinearRegression or LogisticRegression, or the result of `ols` or `logit`
-        A logistic fit needs two classes and no penalty.
+        A logistic fit needs two classes and no penalty. A `LogLinearRegression` is checked on its
+        logarithms.
     X, y, sample_weight
         As given to `fit`. A formula model needs only its frame.
 
@@ -119,9 +119,10 @@ def diagnose(
     >>> diagnose(LinearRegression().fit(X, y), X, y).leverage.round(6).tolist()
     [0.6, 0.3, 0.2, 0.3, 0.6]
     """
-    fit = open_fit(model, "diagnose", LinearRegression, LogisticRegression)
-    table, y, weights, rows = fit.read(X, y, sample_weight)
-    found = (_measure_linear if fit.is_linear else _measure_logistic)(fit, table, y, weights)
+    with lapack():  # Once for all of the steps, which counts on small tables.
+        fit = open_fit(model, "diagnose", LinearRegression, LogisticRegression)
+        table, y, weights, rows = fit.read(X, y, sample_weight)
+        found = (_measure_linear if fit.is_linear else _measure_logistic)(fit, table, y, weights)
     if rows is not None:
         arrays = {k: rows.spread(v) for k, v in vars(found).items() if isinstance(v, np.ndarray)}
         found = replace(found, **arrays)  # type: ignore[arg-type]
@@ -169,9 +170,10 @@ def _measure_logistic(fit: Fit, table: Table, y: Any, sample_weight: Weights | N
 
 
 def _measure_linear(fit: Fit, table: Table, y: Any, weights: Weights | None) -> Diagnosis:
-    observed = read_targets(y, table.n_rows)
     model, summary = fit.model, fit.summary
-    fitted, leverage = model.predict(table).ravel(), model._leverage(table)
+    design, targets, _, _ = model._read_problem(table, y, weights)
+    observed = targets[:, 0].copy()
+    fitted, leverage = model._combine(design).ravel(), model._basis.leverage(design)
     residuals = errors = observed - fitted
     counts: Array | None = weights
     if weights is not None and model.rows_.weighting != "counts":
@@ -187,7 +189,6 @@ def _measure_linear(fit: Fit, table: Table, y: Any, weights: Weights | None) -> 
         )
     df, n_coefficients = summary.df_resid, n - summary.df_resid
     rss = rss if rss**0.5 > rounding else math.nan
-    observed = observed.copy()
     if counts is not None:
         for array in (observed, fitted, residuals, leverage):
             array[counts == 0] = np.nan
@@ -197,7 +198,6 @@ def _measure_linear(fit: Fit, table: Table, y: Any, weights: Weights | None) -> 
         studentized = np.copysign(np.sqrt(own * (df - 1) / np.maximum(rss - own, 0)), errors)
         cooks_distance = own * leverage / free * (df / np.float64(rss * n_coefficients))
     steps = np.diff(errors if counts is None else errors[counts > 0])
-    design = Design(table, model.indicators_, model.n_jobs)
     vifs = inflation(model.factor_, fit.owners, len(fit.terms))
     return Diagnosis(
         title=f"Diagnostics of {summary.n_obs:,.0f} rows",
@@ -227,7 +227,6 @@ def _breusch_pagan(model: Any, design: Design, excess: Floats, counts: Array | N
     if not (len(kept) and total > 0):
         return _NO_TEST
     sums = design.transposed_product(weighted, factor.mean[:p])
-    with lapack():
-        effects = solve(root, sums[kept], transposed=True)
+    effects = solve(root, sums[kept], transposed=True)
     statistic = float(factor.weight * np.square(effects).sum() / total)
     return Test(statistic, float(chdtrc(len(kept), statistic)))

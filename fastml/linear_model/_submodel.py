@@ -66,12 +66,12 @@ class Submodel:
     def add(self, terms: Sequence[int] | Array) -> None:
         """Take in some terms, and of their columns those that are not aliased."""
         self.members[terms] = True
-        self._extend(np.flatnonzero(np.isin(self._owners, terms)))
+        self._extend(np.flatnonzero(self._marked(terms)[self._owners]))
 
     def remove(self, terms: Sequence[int] | Array) -> None:
         """Let some terms go. Columns that they had aliased take their place."""
         self.members[terms] = False
-        leaving, k = np.isin(self._owners[self._basis], terms), self.rank
+        leaving, k = self._marked(terms)[self._owners[self._basis]], self.rank
         if not (count := int(leaving.sum())):
             return
         reflections = _Reflections(self._inverse[leaving].T, 0.0)
@@ -122,6 +122,11 @@ class Submodel:
             parts = self.matrix[: self.rank, self._basis[own]], self._inverse[own].T
             factors[term] = np.exp(sum(np.linalg.slogdet(part.T @ part)[1] for part in parts))
         return factors
+
+    def _marked(self, terms: Sequence[int] | Array) -> Array:
+        marks = np.zeros(len(self.members), bool)
+        marks[terms] = True
+        return marks
 
     def _aliased(self) -> Array:
         is_left_out = self.members[self._owners]

@@ -104,7 +104,7 @@ class TestedRegressor(LinearRegressor):
                 fields["f_statistic"] = basis.wald(variance, target)
             if np.isnan(variance).any():
                 notes.append(UNDEFINED.format(cov_type))
-        aliased = first + np.setdiff1d(np.arange(basis.p), basis.kept)
+        aliased = first + np.delete(np.arange(basis.p), basis.kept)
         covariance[aliased] = covariance[:, aliased] = np.nan
         return table(
             std_err=np.sqrt(np.maximum(covariance.diagonal(), 0)),
@@ -151,11 +151,6 @@ class TestedRegressor(LinearRegressor):
             variances += 1 / np.asarray(read_weights(precision, design.n_rows))
         margins = np.outer(np.sqrt(variances), sizes).reshape(predicted.shape)
         return predicted - margins, predicted + margins
-
-    def _leverage(self, X: Any) -> Floats:
-        """Return x'(X'WX)^-1 x for each row, with the intercept among the columns."""
-        design = self._design(X)
-        return self._basis.leverage(design)
 
     @cached_property
     def _basis(self) -> Basis:

@@ -10,7 +10,7 @@ from statsmodels.stats.diagnostic import het_breuschpagan
 from statsmodels.stats.stattools import durbin_watson
 
 from fastml.inference import correlation, diagnose, logit, ols, vif
-from fastml.linear_model import LinearRegression, Ridge
+from fastml.linear_model import LinearRegression, LogLinearRegression, Ridge
 
 from .support import study
 
@@ -163,3 +163,12 @@ def test_a_logistic_fits_counts_repeat_rows_and_its_vif_is_that_of_its_covarianc
     assert np.isnan(found.studentized[counts == 0]).all()
     (a, b), (_, c) = model.summary().covariance[1:, 1:]
     assert_allclose(found.vif["x"], 1 / (1 - b * b / a / c), rtol=1e-6)
+
+
+def test_a_log_linear_fit_is_checked_on_its_logarithms():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(50, 2))
+    y = np.exp(X[:, 0] + rng.normal(size=50))
+    expected = diagnose(LinearRegression().fit(X, np.log(y + 1)), X, np.log(y + 1))
+    found = diagnose(LogLinearRegression(shift=1).fit(X, y), X, y)
+    assert_allclose(found.studentized, expected.studentized)
