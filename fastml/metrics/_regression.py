@@ -191,7 +191,7 @@ def _each_target(
     if multioutput == "raw_values":
         return np.array(values)
     if multioutput == "variance_weighted":
-        variances = [np.cov(column, aweights=weights, ddof=0) for column in targets]
+        variances = [_variance(column, weights) for column in targets]
         return float(np.average(values, weights=variances if any(variances) else None))
     return sum(values) / len(values)
 
@@ -201,6 +201,10 @@ def _columns(values: Any, n_rows: int, name: str) -> list[Floats]:
         return [read_finite_numbers(column, n_rows, name) for column in matrix.T]
     is_column = len(getattr(values, "shape", ())) == 2
     return [read_finite_numbers(np.asarray(values)[:, 0] if is_column else values, n_rows, name)]
+
+
+def _variance(targets: Floats, weights: Weights | None) -> float:
+    return mean_errors(targets, None, weights, 1, mean_errors(targets, None, weights)[0])[2]
 
 
 def _squared(targets: Floats, predicted: Floats, weights: Weights | None) -> float:
