@@ -1,6 +1,8 @@
 """Lay the pieces of a grown tree end to end in preorder, as the arrays that a `Tree` keeps."""
 
-from libc.stdint cimport int32_t, int64_t, uint32_t
+from posix.mman cimport MADV_DONTNEED, madvise
+
+from libc.stdint cimport int32_t, int64_t, uint32_t, uintptr_t
 from libc.string cimport memcpy
 from libcpp.pair cimport pair
 from libcpp.vector cimport vector
@@ -10,6 +12,9 @@ from fastml._kernels.growth.pieces cimport Record, Share
 from fastml._kernels.growth.problem cimport Problem
 from fastml._kernels.growth.schedule cimport Schedule, Task
 from fastml._kernels.nodes cimport COLUMN_SHIFT, KIND_MASK, OBLIQUE, Node, Term
+
+cdef enum:
+    RELEASED = 1 << 17  # bytes at a time: whole pages, and enough to repay the call
 
 cdef struct Sizes:
     int64_t nodes, leaves, shares, obliques
@@ -69,6 +74,13 @@ cdef inline void _add_extras(
         filled.obliques += 1
 
 
+cdef inline void _release_before(const Record* records, size_t i) noexcept nogil:
+    """Give back the pages of records as they are copied, so that a tree is never held twice."""
+    cdef uintptr_t end = <uintptr_t>(records + i) & -<uintptr_t>RELEASED
+    if end + sizeof(Record) > <uintptr_t>(records + i) and end >= <uintptr_t>records + RELEASED:
+        madvise(<void*>(end - RELEASED), RELEASED, MADV_DONTNEED)
+
+
 cdef inline int join_pieces(
     const Problem* problem, Schedule* schedule, double weight_unit, Arrays* arrays
 ) except -1 nogil:
@@ -78,6 +90,7 @@ cdef inline int join_pieces(
     cdef Task* task
     cdef Record record
     cdef Share share
+    cdef size_t i
     stack.push_back(pair[int64_t, int64_t](0, -1))
     while not stack.empty():
         task, parent = &schedule.tasks[stack.back().first], stack.back().second
@@ -86,7 +99,9 @@ cdef inline int join_pieces(
             arrays.nodes[parent].right = filled.nodes - parent
         for child in range(task.end_child - 1, task.first_child - 1, -1):
             stack.push_back(pair[int64_t, int64_t](child, filled.nodes))
-        for record in task.piece.records:
+        for i in range(task.piece.records.size()):
+            record = task.piece.records[i]
+            _release_before(task.piece.records.data(), i)
             if filled.shares and not record.node.right and record.node.payload.pair.second:
                 record.node.payload.pair.first += filled.shares
             arrays.nodes[filled.nodes], arrays.impurity[filled.nodes] = record.node, record.impurity
