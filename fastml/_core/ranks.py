@@ -38,12 +38,12 @@ class Ranks:
 
     A category's rank is its code plus 1.
 
-    A dense table's ranks lie row by row, in the narrowest unsigned type that holds them. A sparse
-    table's stored values are ranked all together, and with the zero that is not stored. A long
-    dense table with no gaps or categories may have a sketch as well.
+    A dense table's ranks lie row by row, in the fewest bytes that hold them, lowest first.
+    A sparse table's stored values are ranked all together, and with the zero that is not stored. A
+    long dense table with no gaps or categories may have a sketch as well.
     """
 
-    padded: NDArray[Any]
+    padded: NDArray[np.uint8]  # [rank][byte]
     gap_ranks: NDArray[np.int32]
     has_gaps: bool
     zero_rank: int = 0
@@ -57,7 +57,8 @@ def rank_table(table: Table, job: Job, *, sketches: bool = True) -> Ranks:
     shape, size = (table.n_rows, table.n_columns), table.n_rows * table.n_columns
     # Until it is written to, the wide table takes no memory. Columns that need it go in a few
     # at a time; the others wait in two bytes a row, since they may all fit a narrower one.
-    wide = np.empty(size + _PADDING, np.uint32)
+    highest = max(table.n_rows, table.schema.n_levels.max()) + 1
+    wide = np.empty((size + _PADDING, _size_of(highest)), np.uint8)
     narrow: list[NDArray[np.uint16] | None] = [None] * table.n_columns
     gap_ranks = np.empty(table.n_columns, np.int32)
     has_gaps = np.empty(table.n_columns, bool)
@@ -90,13 +91,13 @@ def rank_table(table: Table, job: Job, *, sketches: bool = True) -> Ranks:
                     narrow[column] = ranks.astype(np.uint16)
                 else:
                     waiting[column] = ranks.copy()
-            interleave(waiting, wide[:size].reshape(shape), 0, table.n_rows)
+            interleave(waiting, wide[:size].reshape(*shape, -1), 0, table.n_rows)
 
     job.map(rank_columns, range(job.n_threads))
-    dtype = np.min_scalar_type(gap_ranks.max())
-    padded = wide if dtype == wide.dtype else np.empty(size + _PADDING, dtype)
+    n_bytes = _size_of(gap_ranks.max())
+    padded = wide if n_bytes > 2 else np.empty((size + _PADDING, n_bytes), np.uint8)
     job.map(
-        lambda rows: interleave(narrow, padded[:size].reshape(shape), rows.start, rows.stop),
+        lambda rows: interleave(narrow, padded[:size].reshape(*shape, -1), rows.start, rows.stop),
         _ranges(table.n_rows, job.n_threads + size // 2**24),
     )
     any_gaps = bool(has_gaps.any())
@@ -108,7 +109,7 @@ def _rank_sparse(table: Table) -> Ranks:
     ranker = ColumnRanker(len(values))
     ranks = _rank(ranker, values, table)
     gap_rank = ranker.n_distinct + 1
-    padded = ranks.astype(np.min_scalar_type(gap_rank), copy=False)
+    padded = ranks.astype(np.min_scalar_type(gap_rank), copy=False)[:, None].view(np.uint8)
     gap_ranks = np.full(table.n_columns, gap_rank, np.int32)
     return Ranks(padded, gap_ranks, ranker.has_gaps, int(ranks[-1]))
 
@@ -118,6 +119,10 @@ def _rank(ranker: ColumnRanker, values: NDArray[Any], table: Table) -> NDArray[n
     if ranker.has_infinity:
         table.require_finite()
     return ranks
+
+
+def _size_of(rank: int) -> int:
+    return (int(rank).bit_length() + 7) // 8
 
 
 def _ranges(size: int, count: int) -> list[range]:

@@ -108,8 +108,8 @@ cdef class Grower:
         Absolute error needs `target_ranks`.
         """
         cdef Problem* problem = &self.problem
-        cdef const uint8_t[::1] rank_bytes = ranks.padded.view(np.uint8), shifts
-        cdef const uint8_t[:, ::1] sketch
+        cdef const uint8_t[:, ::1] rank_bytes = ranks.padded, sketch
+        cdef const uint8_t[::1] shifts
         cdef const int32_t[::1] gap_ranks = ranks.gap_ranks, labels
         cdef const double[::1] numbers
         self.n_rows, self.settings = len(targets), settings
@@ -119,7 +119,7 @@ cdef class Grower:
         self.borrowed += (is_number, target_ranks)
         borrow_table(data, &self.cells)
         problem.cells, problem.n_rows, problem.n_columns = &self.cells, self.n_rows, len(kinds)
-        problem.ranks, problem.rank_size = &rank_bytes[0], ranks.padded.itemsize
+        problem.ranks, problem.rank_size = &rank_bytes[0, 0], rank_bytes.shape[1]
         problem.rank_mask = UINT32_MAX >> 32 - 8 * problem.rank_size
         problem.row_size = <int64_t>problem.n_columns * problem.rank_size
         problem.zero_rank, problem.gap_ranks = ranks.zero_rank, &gap_ranks[0]

@@ -44,8 +44,9 @@ if host_machine.cpu_family() == 'x86_64'
   level_flags += {'avx2': ['-march=x86-64-v3'], 'avx512': ['-march=x86-64-v4']}
 endif
 
-# GCC's path splitting turns the last `choose` of a loop into a branch, which a walk cannot guess.
-own_flags = {'descend': meson.get_compiler('cpp').get_supported_arguments('-fno-split-paths')}
+# GCC's path splitting turns the last `choose` of a loop into a branch, which cannot be guessed.
+whole_paths = meson.get_compiler('cpp').get_supported_arguments('-fno-split-paths')
+own_flags = {'descend': whole_paths, 'grow': whole_paths}
 
 checks = get_option('bounds_checks').to_string('True', 'False')
 cython = [

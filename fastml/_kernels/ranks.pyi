@@ -11,5 +11,5 @@ class ColumnRanker:
     def rank(self, values: NDArray[Any]) -> NDArray[np.uint32]: ...
 
 def interleave(
-    columns: list[NDArray[Any] | None], table: NDArray[Any], start: int, stop: int
+    columns: list[NDArray[Any] | None], table: NDArray[np.uint8], start: int, stop: int
 ) -> None: ...

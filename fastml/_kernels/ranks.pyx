@@ -24,11 +24,6 @@ cdef enum:
     BLOCK = 512  # values converted at a time
     MOST_HASHED = 8192  # distinct values; a larger hash table would leave the L2 cache
 
-ctypedef fused any_rank:
-    uint8_t
-    uint16_t
-    uint32_t
-
 
 cdef inline uint64_t key_of(double value) noexcept nogil:
     """An integer that sorts as the value does: never 0, one for -0 and 0, the largest for NaN."""
@@ -185,25 +180,42 @@ cdef class ColumnRanker:
         self.has_infinity = low == key_of(-INFINITY) or high == key_of(INFINITY)
 
 
-def interleave(list columns, any_rank[:, ::1] table, Py_ssize_t start, Py_ssize_t stop):
-    """Copy rows `start` to `stop` of each uint16 or uint32 column to the table, skipping None."""
+cdef inline void _copy_ranks(
+    Column source, Py_ssize_t start, Py_ssize_t stop, uint8_t* target, Py_ssize_t step, size_t size
+) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef uint32_t rank
+    for i in range(start, stop):
+        if source.format == b"H":
+            rank = (<const uint16_t*>source.first)[i]
+        else:
+            rank = (<const uint32_t*>source.first)[i]
+        memcpy(target + i * step, &rank, size)
+
+
+def interleave(list columns, uint8_t[:, :, ::1] table, Py_ssize_t start, Py_ssize_t stop):
+    """Copy rows `start` to `stop` of each uint16 or uint32 column to the table, skipping None.
+
+    The table lies as [row][column][byte], with the lowest byte first.
+    """
     cdef vector[pair[Py_ssize_t, Column]] sources
-    cdef Py_ssize_t j, i, end, n_columns = table.shape[1]
+    cdef Py_ssize_t j, end, size = table.shape[2], step = table.shape[1] * size
     cdef Column source
-    cdef any_rank* target
-    for j in range(n_columns):
+    cdef uint8_t* target
+    for j in range(table.shape[1]):
         if columns[j] is not None:
             sources.push_back(pair[Py_ssize_t, Column](j, borrow(columns[j], NULL)))
     with nogil:
         while start < stop:
             end = min(start + 128, stop)  # the rows being written stay in cache
             for j in range(<Py_ssize_t>sources.size()):
-                source = sources[j].second
-                target = &table[0, sources[j].first]
-                if source.format == b"H":
-                    for i in range(start, end):
-                        target[i * n_columns] = <any_rank>(<const uint16_t*>source.first)[i]
+                source, target = sources[j].second, &table[0, sources[j].first, 0]
+                if size == 1:  # a constant size makes each copy a store
+                    _copy_ranks(source, start, end, target, step, 1)
+                elif size == 2:
+                    _copy_ranks(source, start, end, target, step, 2)
+                elif size == 3:
+                    _copy_ranks(source, start, end, target, step, 3)
                 else:
-                    for i in range(start, end):
-                        target[i * n_columns] = <any_rank>(<const uint32_t*>source.first)[i]
+                    _copy_ranks(source, start, end, target, step, 4)
             start = end

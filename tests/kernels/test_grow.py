@@ -68,6 +68,17 @@ def test_columns_at_the_limits_of_each_rank_width(criterion, n_classes, n_distin
     grow_and_certify(criterion, X, y, weights, max_depth=3)
 
 
+@pytest.mark.parametrize("n_bytes", [3, 4])
+@pytest.mark.parametrize("max_features", [None, 5])
+def test_the_ranks_of_very_long_tables_give_the_same_tree(monkeypatch, n_bytes, max_features):
+    rng = generator(n_bytes, max_features)
+    X = draw_table(rng, 5000, 19)
+    y, model = draw_targets(rng, X, 3), new_tree("gini", max_features=max_features, random_state=0)
+    expected = model.fit(X, y).tree_
+    monkeypatch.setattr("fastml._core.ranks._size_of", lambda rank: n_bytes)
+    assert_same_splits(model.fit(X, y).tree_, expected)
+
+
 @each_task
 def test_many_rows_with_real_weights_and_gaps(criterion, n_classes):
     rng = generator(criterion, n_classes)

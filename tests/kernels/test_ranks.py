@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 from fastml._core.ranks import rank_table
 from fastml._core.table import read_table
 from fastml._core.threads import Job
-from fastml._kernels.ranks import ColumnRanker
+from fastml._kernels.ranks import ColumnRanker, interleave
 from tests.tree_samples import COLUMNS, generator
 
 EXTREMES = [0.0, -0.0, 5e-324, -5e-324, np.finfo(float).max, np.finfo(float).min, np.nan, -np.nan]
@@ -16,6 +16,10 @@ EXTREMES = [0.0, -0.0, 5e-324, -5e-324, np.finfo(float).max, np.finfo(float).min
 
 def expected_ranks(values):
     return np.unique(values, return_inverse=True)[1] + 1
+
+
+def as_numbers(ranks):
+    return ranks.padded @ 256 ** np.arange(ranks.padded.shape[1])
 
 
 def check(ranker, values):
@@ -73,7 +77,7 @@ def test_every_dtype_and_stride(dtype, step):
 
 
 @pytest.mark.parametrize(
-    ("n_distinct", "n_bytes"), [(1, 1), (254, 1), (255, 2), (65_534, 2), (65_535, 4), (70_000, 4)]
+    ("n_distinct", "n_bytes"), [(1, 1), (254, 1), (255, 2), (65_534, 2), (65_535, 3), (70_000, 3)]
 )
 @pytest.mark.parametrize("n_jobs", [1, 3])
 def test_a_table_takes_the_narrowest_ranks_that_leave_room_for_gaps(n_distinct, n_bytes, n_jobs):
@@ -82,17 +86,26 @@ def test_a_table_takes_the_narrowest_ranks_that_leave_room_for_gaps(n_distinct, 
     X = np.column_stack([widest % 7, widest, np.zeros(len(widest)), -widest, widest % 200])
     ranks = ranks_of_table(X, n_jobs)
     expected = np.column_stack([expected_ranks(column) for column in X.T])
-    assert ranks.padded.itemsize == n_bytes
-    assert_array_equal(ranks.padded[: X.size].reshape(X.shape), expected)
+    assert ranks.padded.shape[1] == n_bytes
+    assert_array_equal(as_numbers(ranks)[: X.size].reshape(X.shape), expected)
     assert_array_equal(ranks.gap_ranks, expected.max(axis=0) + ~np.isnan(X).any(axis=0))
     assert ranks.has_gaps
+
+
+def test_ranks_of_four_bytes_are_laid_side_by_side():
+    columns = [np.array([1, 2**24, 2**30], np.uint32), np.array([65_535, 1, 2], np.uint16)]
+    table = np.empty((3, 2, 4), np.uint8)
+    interleave(columns, table, 0, 3)
+    assert_array_equal(table.view(np.uint32)[..., 0].T, columns)
 
 
 @pytest.mark.parametrize("stored", [[], [2, 1], [-1, -2], [3, np.nan, 5e-324, -4, 3]])
 def test_stored_values_are_ranked_around_zero(stored):
     places = np.arange(len(stored))
     ranks = ranks_of_table(csr_array((np.array(stored, float), (places, places)), (9, 9)))
-    assert [*ranks.padded[: len(stored)], ranks.zero_rank] == list(expected_ranks([*stored, 0]))
+    assert [*as_numbers(ranks)[: len(stored)], ranks.zero_rank] == list(
+        expected_ranks([*stored, 0])
+    )
     assert ranks.has_gaps == np.isnan(stored).any()
 
 

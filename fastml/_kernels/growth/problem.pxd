@@ -56,7 +56,7 @@ cdef struct Index:  # see `index`
     Carry carry
 
 cdef struct Problem:
-    # The table: ranks of 1, 2 or 4 bytes, row by row, or one for each stored value if it is sparse.
+    # The table: ranks of 1 to 4 bytes, row by row, or one for each stored value if it is sparse.
     const Cells* cells
     const uint8_t* ranks
     int rank_size

@@ -29,17 +29,25 @@ cdef struct Division:  # what dividing a node reveals about its split
     bint saw_gaps
 
 
+cdef inline void _add_by_class(const Sample* sample, double* sums) noexcept nogil:
+    cdef double part = sample.weight * sample.stat
+    sums[0] += sample.weight - part
+    sums[1] += part
+
+
 cdef inline void _tally_two_classes(
     const Sample* samples, int64_t count, double* weights
 ) noexcept nogil:
-    """Sum in registers, where no load waits for a store."""
-    cdef double first = 0, second = 0, part
-    cdef int64_t i
-    for i in range(count):
-        part = samples[i].weight * samples[i].stat
-        first += samples[i].weight - part
-        second += part
-    weights[0], weights[1] = first, second
+    """Sum in registers, where no load waits for a store, and two rows at a time."""
+    cdef double sums[4]
+    cdef int64_t i, turn
+    sums[0] = sums[1] = sums[2] = sums[3] = 0
+    for i in range(0, count - 1, 2):
+        for turn in range(2):
+            _add_by_class(samples + i + turn, sums + 2 * turn)
+    if count & 1:
+        _add_by_class(samples + count - 1, sums)
+    weights[0], weights[1] = sums[0] + sums[2], sums[1] + sums[3]
 
 
 cdef inline void tally_classes(
@@ -202,14 +210,14 @@ cdef inline int64_t _divide(
     cdef uint64_t key, nearest_right = UINT64_MAX, nearest_left = 0, goes_left
     cdef bint saw_gaps = False, is_gap
     cdef bint is_sparse = problem.cells.is_sparse, is_category = problem.kinds[split.column] != 0
-    cdef Sample sample
+    cdef int32_t row
     for i in range(count):
-        sample = samples[i]
+        row = samples[i].row
         if is_plain or not is_sparse:
             prefetch(column + samples[i + AHEAD].row * row_size)
-            rank = load_rank(column + sample.row * row_size, mask)
+            rank = load_rank(column + row * row_size, mask)
         else:
-            rank = sparse_rank(problem, sample.row, split.column)
+            rank = sparse_rank(problem, row, split.column)
         if not is_plain:
             is_gap = rank == gap_rank
             saw_gaps |= is_gap
@@ -217,11 +225,11 @@ cdef inline int64_t _divide(
                 rank = side_rank(problem, split, rank)
             rank = gaps_as if is_gap else rank
         # The subtraction wraps round for left rows, so the extreme keys straddle the threshold.
-        key = <uint64_t><uint32_t>(rank - threshold - 1) << 32 | <uint32_t>sample.row
+        key = <uint64_t><uint32_t>(rank - threshold - 1) << 32 | <uint32_t>row
         nearest_right, nearest_left = min(nearest_right, key), max(nearest_left, key)
         goes_left = key >> 63
-        divided[left] = sample
-        divided[right] = sample
+        divided[left] = samples[i]
+        divided[right] = samples[i]
         left += goes_left
         right += goes_left - 1
     division[0] = Division(<int32_t>nearest_left, <int32_t>nearest_right, saw_gaps)
@@ -306,6 +314,9 @@ cdef inline Division divide(
     right.seed = next_random(&state)
     locate(problem, left)
     locate(problem, right)
+    if problem.labels:  # a pure child will ask for these
+        prefetch(problem.labels + left.samples[0].row)
+        prefetch(problem.labels + right.samples[0].row)
     summarise(problem, left, tally)
     summarise(problem, right, tally)
     return division

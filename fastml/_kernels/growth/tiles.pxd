@@ -38,11 +38,12 @@ cdef cppclass Tile:
 
 
 cdef inline void _gather_consecutive(
-    const Problem* problem, const Sample* samples, int64_t count, int32_t column, int32_t* ranks
+    const Problem* problem, const Sample* samples, int64_t count, const Buckets* buckets,
+    int32_t* ranks,
 ) noexcept nogil:
-    cdef const uint8_t* first = problem.ranks + <int64_t>column * problem.rank_size
-    cdef int64_t i, row_size = problem.row_size
-    cdef int rank_size = problem.rank_size
+    cdef int64_t i, row_size = problem.row_size, column = buckets.candidates[0].column
+    cdef const uint8_t* first = problem.ranks + column * problem.rank_size
+    cdef int lane, n_lanes = buckets.n_lanes, rank_size = problem.rank_size
     cdef const uint8_t* address
     for i in range(count):
         prefetch(first + samples[i + AHEAD].row * row_size)
@@ -51,6 +52,11 @@ cdef inline void _gather_consecutive(
             istore(ranks + i * LANES, iwiden_bytes(address))
         elif rank_size == 2:
             istore(ranks + i * LANES, iwiden_words(<const uint16_t*>address))
+        elif rank_size == 3:
+            for lane in range(LANES):
+                if lane == n_lanes:
+                    break
+                ranks[i * LANES + lane] = load_rank(address + 3 * lane, 0xFFFFFFFFU)
         else:
             istore(ranks + i * LANES, iload(<const int32_t*>address))
 
@@ -59,7 +65,6 @@ cdef inline void _gather_scattered(
     const Problem* problem, const Sample* samples, int64_t count, const Buckets* buckets,
     int32_t* ranks,
 ) noexcept nogil:
-    """Leaves other columns' bytes above each rank: `_gather` masks them off a vector at a time."""
     cdef int64_t offsets[LANES]
     cdef int64_t i, row_size = problem.row_size, nearest = row_size, farthest = 0
     cdef int lane, n_lanes = buckets.n_lanes
@@ -114,14 +119,17 @@ cdef inline void _set_gaps_aside(
 cdef inline void _gather(
     const Problem* problem, const Sample* samples, int64_t count, const Buckets* buckets, Tile* tile
 ) noexcept nogil:
-    """Fill the tile, and widen its ranges to take in these rows."""
+    """Fill the tile, and widen its ranges to take in these rows.
+
+    Ranks are gathered with other columns' bytes above them, and masked a vector at a time.
+    """
     cdef vi low = iload(tile.low), high = iload(tile.high), mask = isplat(problem.rank_mask), ranks
     cdef Candidate candidate
     cdef int32_t* rank
     cdef int64_t i
     cdef int lane
     if tile.is_consecutive:
-        _gather_consecutive(problem, samples, count, buckets.candidates[0].column, tile.ranks)
+        _gather_consecutive(problem, samples, count, buckets, tile.ranks)
     else:
         _gather_scattered(problem, samples, count, buckets, tile.ranks)
     if problem.has_gaps or problem.has_reordered:
