@@ -28,6 +28,17 @@ from fastml.linear_model._logistic_summary import (
 )
 from fastml.linear_model._sandwich import Sandwich, check_cov_type
 
+_ALL_SEPARATED = (
+    "The columns separate the classes completely, so the slopes have no finite estimates. Use a "
+    "finite C."
+)
+_TOO_WEAK = (
+    "The columns separate the classes completely, and the penalty of C={:g} is too weak to settle "
+    "the slopes. Lower C."
+)
+# A smaller loss is too flat for Newton's steps to follow.
+_VANISHED = 1e-12
+
 
 class LogisticRegression(PrimalClassifier, SoftmaxClassifier):
     """Logistic regression for two classes, and softmax regression for more.
@@ -180,10 +191,14 @@ class LogisticRegression(PrimalClassifier, SoftmaxClassifier):
             self.intercept_ -= self.intercept_.mean()
         self.n_iter_ = np.array([solution.n_iter], np.int32)
         self._name_faults(theta, columns)
-        if not solution.converged:
+        if solution.converged:
+            # Without a Hessian, only complete separation shows: no row is on the wrong side.
+            if not (penalised or has_tests) and _loses_less(passes, theta, math.log(2)):
+                warn(_ALL_SEPARATED, ConvergenceWarning)
+        elif penalised and _loses_less(passes, theta, _VANISHED):
+            warn(_TOO_WEAK.format(self.C), ConvergenceWarning)
+        else:
             self._warn_unconverged(solution.n_iter)
-        elif not (penalised or has_tests):
-            self._warn_if_all_separated(passes, theta)
 
     def summary(
         self,
@@ -272,16 +287,6 @@ class LogisticRegression(PrimalClassifier, SoftmaxClassifier):
         if self.separated_:
             warn(describe_separation(self.separated_), ConvergenceWarning)
 
-    def _warn_if_all_separated(self, passes: Passes, theta: Floats) -> None:
-        """Without a Hessian, only complete separation shows: no row can be on the wrong side."""
-        lightest = passes.gather(_least_weight, min)
-        if passes.sweep(np.ascontiguousarray(theta), "none").loss < lightest * math.log(2):
-            warn(
-                "The columns separate the classes completely, so the slopes have no finite "
-                "estimates. Use a finite C.",
-                ConvergenceWarning,
-            )
-
     def _check_state(self) -> None:
         super()._check_state()
         if (likelihood := self.likelihood_) is None:
@@ -295,6 +300,12 @@ class LogisticRegression(PrimalClassifier, SoftmaxClassifier):
             ((p + 1, n_classes, n_classes), "bool"),
         ]:
             raise self._damaged("its tests do not fit its terms")
+
+
+def _loses_less(passes: Passes, theta: Floats, loss: float) -> bool:
+    """Whether all of the rows together lose less than the lightest would with this loss."""
+    lightest = passes.gather(_least_weight, min)
+    return passes.sweep(np.ascontiguousarray(theta), "none").loss < lightest * loss
 
 
 def _least_weight(passes: Passes) -> float:

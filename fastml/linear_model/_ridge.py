@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastml._core.estimator import fitting
+from fastml._core.moments import Moments
 from fastml._core.parameters import (
     N_JOBS,
     RANDOM_STATE,
@@ -49,7 +50,17 @@ def _gives_splits(value: Any) -> bool:
     return not isinstance(value, str) and (hasattr(value, "split") or isinstance(value, Iterable))
 
 
-class Ridge(LinearRegressor):
+class _Penalised(LinearRegressor):
+    def _adopt_fit(self, coef: Floats, statistics: Factor | Moments) -> None:
+        """As in scikit-learn, a y of one column gives flat coefficients, but an array intercept."""
+        is_column = coef.shape[1] == 1 and not self._is_flat
+        self._is_flat = coef.shape[1] == 1
+        self._adopt(coef, statistics)
+        if is_column and self._centred:
+            self.intercept_ = np.array([self.intercept_])
+
+
+class Ridge(_Penalised):
     """Least squares with a penalty of `alpha` times the sum of the squared coefficients.
 
     The intercept is not penalised. Columns are used in their own units, and each level of a
@@ -156,8 +167,7 @@ class Ridge(LinearRegressor):
     def _keep(self, fit: Fit) -> Self:
         solution, statistics, steps = fit
         n_targets = solution.coef.shape[1]
-        self._is_flat = n_targets == 1
-        self._adopt(solution.coef, statistics)
+        self._adopt_fit(solution.coef, statistics)
         self.n_iter_ = np.ones(n_targets, int) if steps is None else steps
         self.solver_ = "cholesky" if steps is None else "sparse_cg"
         # With the penalty in it, from which a search reaches any larger one.
@@ -196,13 +206,13 @@ class Ridge(LinearRegressor):
         check_factor(self, self._factor)
 
 
-class RidgeCV(LinearRegressor):
+class RidgeCV(_Penalised):
     """Ridge regression that chooses `alpha`, by default by exact leave-one-out from one fit.
 
     Parameters
     ----------
     alphas : array-like, default=(0.1, 1.0, 10.0)
-        The positive penalties to try. Of equally good ones, the first wins.
+        The penalties to try; 0 needs `cv`. Of equally good ones, the first wins.
     fit_intercept : bool, default=True
         Whether to fit an intercept.
     scoring : str or scorer, optional
@@ -230,7 +240,7 @@ class RidgeCV(LinearRegressor):
     """
 
     _rules = {
-        "alphas": _one_or_more(Real(0, closed="neither")),
+        "alphas": _one_or_more(Real(0)),
         "fit_intercept": Boolean(),
         "scoring": Satisfies(lambda v: isinstance(v, str) or callable(v), "a scorer or its name")
         | Choice(None),
@@ -275,17 +285,18 @@ class RidgeCV(LinearRegressor):
         """Score each penalty, and fit with the best. A row is left out with all of its weight."""
         problem = self._learn_problem(X, y, sample_weight)
         alphas, n_targets = np.array(self.alphas, np.float64, ndmin=1), problem.targets.shape[1]
-        self._is_flat = n_targets == 1
         if self.cv is not None:
             self._search(X, y, sample_weight, groups, alphas)
             fit = fit_problem(problem, np.full(n_targets, self.alpha_), _is_wide(problem))
-            self._adopt(fit.solution.coef, fit.statistics)
+            self._adopt_fit(fit.solution.coef, fit.statistics)
             return self
+        if not alphas.all():
+            raise ValueError("The 'alphas' parameter may hold 0 only if cv is given, as in cv=5.")
         left_out = LeftOut(problem, alphas, _is_wide(problem))
         scores = self._score_left_out(left_out, problem)
         best = scores.argmax(axis=0)
         self.alpha_, self.best_score_ = alphas[best], scores.max(axis=0)
-        self._adopt(*left_out.fit(np.resize(self.alpha_, n_targets)))
+        self._adopt_fit(*left_out.fit(np.resize(self.alpha_, n_targets)))
         return self
 
     @property
@@ -309,12 +320,13 @@ class RidgeCV(LinearRegressor):
     def _score_left_out(self, left_out: LeftOut, problem: Problem) -> Floats:
         """Return a score for each alpha, or for each alpha and target."""
         _, targets, weights, _ = problem
-        apart = self.alpha_per_target and not self._is_flat
+        is_flat = targets.shape[1] == 1
+        apart = self.alpha_per_target and not is_flat
         if self.scoring is not None or self.store_cv_results:
             errors = left_out.errors()
             results = errors**2 if self.scoring is None else targets[:, None] - errors
         if self.store_cv_results:
-            self.cv_results_ = results[..., 0] if self._is_flat else results.transpose(0, 2, 1)
+            self.cv_results_ = results[..., 0] if is_flat else results.transpose(0, 2, 1)
         if self.scoring is None:
             scores = -left_out.mean_squares()
             return scores if apart else np.asarray(scores.mean(axis=1))
@@ -330,7 +342,7 @@ class RidgeCV(LinearRegressor):
         indices = range(results.shape[1])
         if apart:
             return np.array([[judge(i, j) for j in range(targets.shape[1])] for i in indices])
-        return np.array([judge(i, 0 if self._is_flat else slice(None)) for i in indices])
+        return np.array([judge(i, 0 if is_flat else slice(None)) for i in indices])
 
 
 class _Echo(LinearRegressor):

@@ -3,7 +3,9 @@
 Each minimises sum w (y - Xb - a)^2 + alpha |b|^2 for several targets, with one alpha for each.
 """
 
-from functools import cached_property
+import math
+from functools import cached_property, reduce
+from operator import iadd
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +24,8 @@ _EPSILON = np.finfo(np.float64).eps
 _LEAST_STRIP = 256
 # More running sums share out more evenly; each takes n x n numbers.
 _SUMS, _MOST_ROWS_BY_STRIPS = 4, 1_000
+# BLAS is quicker than SciPy's sparse product for a column with this share of its rows filled.
+_FILLED = 1 / 8
 
 
 class Problem(NamedTuple):
@@ -91,19 +95,20 @@ class Wide:
                 self.products = self._sparse_products(design.table.data[self.rows])
             else:
                 self.products = self._dense_products(design.indicators.matrix(design.table))
-            self.products *= np.outer(scales, scales)
+            if weights is not None:
+                self.products *= np.outer(scales, scales)
             # Centre exactly, then lift the null direction clear of zero: no answer depends on it.
             pull = self.products @ self.null
             pull -= self.null * (self.null @ pull + self.products.diagonal().mean()) / 2
-            self.products -= np.outer(pull, self.null)
-            self.products -= np.outer(self.null, pull)
+            self.products -= np.column_stack([pull, self.null]) @ np.vstack([self.null, pull])
 
     def solve(self, alphas: Floats) -> Solution:
         """Return the coefficients, which have the least norm where alpha is 0."""
         n_free = len(self.rows) - self.problem.centred
         with lapack():
             if (alphas == alphas[0]).all():
-                shifted = self.products + alphas[0] * np.eye(len(self.rows))
+                shifted = self.products.copy()
+                shifted.flat[:: len(shifted) + 1] += alphas[0]
                 root, scales = cholesky(shifted, self.problem.design.n_jobs)
                 if root.diagonal().all() and condition(root) <= WELL_CONDITIONED:
                     root *= scales
@@ -143,12 +148,14 @@ class Wide:
         return left, values**2, right * values[:, None]
 
     def _sparse_products(self, matrix: Any) -> Floats:
-        """Multiply rows as they are stored, but centre the columns that are mostly filled."""
+        """Multiply rows as they are stored, but write out and centre the fuller columns."""
         matrix = matrix.astype(np.float64, copy=False)
-        filled = np.bincount(matrix.indices, minlength=matrix.shape[1]) > matrix.shape[0] / 2
+        filled = np.bincount(matrix.indices, minlength=matrix.shape[1]) > matrix.shape[0] * _FILLED
         rest = matrix[:, ~filled] if filled.any() else matrix
         dense = matrix[:, filled].toarray() - self.origin[: matrix.shape[1]][filled]
-        return np.asarray((rest @ rest.T).toarray() + dense @ dense.T)
+        products = gram(dense.T, self.problem.design.n_jobs)
+        products += (rest @ rest.T).toarray()
+        return products
 
     def _dense_products(self, matrix: Array) -> Floats:
         """Centre and multiply a strip of columns at a time."""
@@ -156,6 +163,7 @@ class Wide:
         rows, width = slice(None) if n == len(matrix) else self.rows, max(n, _LEAST_STRIP)
         # `gram` shares out a large product itself. A small one is shared out by strips.
         n_sums = _SUMS if n <= _MOST_ROWS_BY_STRIPS else 1
+        n_sums = min(n_sums, math.ceil(p / width))
 
         def add_up(first: int) -> Floats:
             total = np.zeros((n, n))
@@ -166,7 +174,7 @@ class Wide:
             return total
 
         with Job(n_jobs, cost=n * n * p / 2 * SECONDS_A_PRODUCT, label="Multiplying") as job:
-            return np.asarray(sum(job.map(add_up, range(n_sums))))
+            return reduce(iadd, job.map(add_up, range(n_sums)))
 
     def _from_dual(self, dual: Floats) -> Floats:
         dual = dual - np.outer(self.null, self.null @ dual)

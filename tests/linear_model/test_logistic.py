@@ -202,3 +202,8 @@ def test_sparse_coefficients_predict_the_same():
     assert model.sparsify().coef_.nnz == np.count_nonzero(coef) < coef.size
     assert_array_equal(model.predict_proba(X), expected)
     assert_array_equal(model.densify().coef_, coef)
+
+
+def test_a_penalty_too_weak_for_separated_classes_is_named():
+    with pytest.warns(ConvergenceWarning, match=r"separate the classes completely.*C=1e\+30"):
+        LogisticRegression(C=1e30).fit([[0], [1], [2], [3]], [0, 0, 1, 1])

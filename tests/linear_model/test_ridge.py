@@ -179,3 +179,23 @@ def test_a_fit_lets_go_of_its_table_at_once(shape):
         assert table() is None
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [("Ridge", {}), ("RidgeCV", {}), ("RidgeCV", {"alphas": [0, 1000], "cv": 3})],
+)
+@pytest.mark.parametrize("shape", [(30,), (30, 1), (30, 2)])
+def test_results_have_scikit_learns_shapes(name, settings, shape):
+    X = np.random.default_rng(0).normal(size=(30, 4))
+    y = X @ np.ones((4, *shape[1:])) + 3
+    ours = {"Ridge": Ridge, "RidgeCV": RidgeCV}[name](**settings).fit(X, y)
+    theirs = getattr(linear_model, name)(**settings).fit(X, y)
+    assert_allclose(ours.coef_, theirs.coef_, strict=True)
+    assert_allclose(ours.intercept_, theirs.intercept_, strict=True)
+    assert_allclose(ours.predict(X), theirs.predict(X), strict=True)
+
+
+def test_leaving_out_refuses_a_penalty_of_0():
+    with pytest.raises(ValueError, match="may hold 0 only if cv"):
+        RidgeCV([0, 1]).fit([[0], [1], [2]], [0, 1, 3])
