@@ -1,4 +1,4 @@
-"""Coordinate ascent on the dual of either hinge, for rows of a CSR matrix (Hsieh et al., 2008).
+"""Coordinate ascent on the dual of either hinge (Hsieh et al., 2008).
 
 A row of weight w and sign s has a dual u, and theta is the sum of w u s x / ridge. With the
 shortfall d = 1 - s theta . x, the row's loss is w times the maximum of
@@ -8,7 +8,7 @@ shortfall d = 1 - s theta . x, the row's loss is w times the maximum of
 
 and what its own u leaves of that maximum is its part of the duality gap. A visit moves u towards
 its best value, and costs the row's entries, twice if it moves. Each round measures the gap over all
-rows, and then sweeps those that may move.
+rows, and then sweeps those that may move. Rows are read from a CSR matrix, or else packed once.
 """
 
 from libc.math cimport INFINITY, fabs
@@ -17,10 +17,11 @@ from libcpp.vector cimport vector
 
 from fastml._kernels.cells cimport Cells, Column, index_at
 from fastml._kernels.design cimport (
-    Reader, Stored, borrow_design, dot_stored, fetch, read_stored, scatter
+    Reader, Stored, borrow_design, dot_stored, fetch, pack, read_stored, scatter, zeros
 )
 from fastml._kernels.random cimport random_below
 from fastml._kernels.simd cimport RELAXED, atomic_add, atomic_load
+from fastml._kernels.tiles cimport add_multiple, dot
 
 cpdef enum:
     PASSES_A_ROUND = 8  # at most
@@ -37,6 +38,7 @@ cdef double NARROWING = 0.1, SQUARED_NARROWING = 1e-3
 
 cdef cppclass Dual:
     Reader reader
+    double* packed  # NULL for a CSR matrix
     bint squared
     double slope_share, intercept_share
     Py_ssize_t n_rows, n_slopes
@@ -70,9 +72,15 @@ def ascend(
     dual.lengths.resize(dual.n_rows)
     dual.slopes.resize(dual.n_rows)
     dual.rows.resize(dual.n_rows)
+    cdef vector[double] space
+    dual.packed = <double*>NULL
+    if not dual.reader.matrix.is_sparse:
+        dual.packed = zeros(space, (dual.n_rows + 1) * dual.reader.stride)
     cdef double narrowing = SQUARED_NARROWING if squared else NARROWING, allowed
     cdef Py_ssize_t n_rounds = 0
     with nogil:
+        if dual.packed != NULL:
+            _pack_all(&dual)
         while True:
             _review(&dual)
             allowed = share * (dual.loss + _penalty(&dual))
@@ -82,6 +90,14 @@ def ascend(
             n_rounds += 1
             atomic_add(&done[0], 1, RELAXED)
     return n_rounds, dual.gap <= allowed
+
+
+cdef void _pack_all(Dual* d) noexcept nogil:
+    """The spare row at the end serves as a centre of zeros."""
+    cdef Py_ssize_t stride = d.reader.stride, row
+    for row in range(d.n_rows):
+        d.rows[row] = row
+    pack(&d.reader, d.rows.data(), d.n_rows, d.packed + d.n_rows * stride, d.packed)
 
 
 cdef void _review(Dual* d) noexcept nogil:
@@ -94,7 +110,7 @@ cdef void _review(Dual* d) noexcept nogil:
         if weight == 0 or _is_stopped(d):
             d.slopes[row] = INFINITY
             continue
-        shortfall = _shortfall(d, row, read_stored(&d.reader, row))
+        shortfall = _shortfall(d, row, _read(d, row))
         d.loss += weight * _gap(d.squared, shortfall, 0)
         d.gap += weight * _gap(d.squared, shortfall, d.duals[row])
         d.slopes[row] = fabs(_slope(d.squared, shortfall, d.duals[row]))
@@ -118,9 +134,10 @@ cdef void _narrow(Dual* d, double goal) noexcept nogil:
         for i in range(d.count):
             if _is_stopped(d):
                 return
-            _fetch_row(&d.reader.matrix, d.rows[min(i + AHEAD, d.count - 1)])
+            if d.packed == NULL:
+                _fetch_row(&d.reader.matrix, d.rows[min(i + AHEAD, d.count - 1)])
             row = d.rows[i]
-            d.rows[n_kept], stored = row, read_stored(&d.reader, row)
+            d.rows[n_kept], stored = row, _read(d, row)
             shortfall = _shortfall(d, row, stored)
             if _rests(d.squared, shortfall, d.duals[row]):
                 n_kept += fabs(shortfall) <= leeway
@@ -133,25 +150,23 @@ cdef void _narrow(Dual* d, double goal) noexcept nogil:
 
 
 cdef inline void _move(Dual* d, Py_ssize_t row, Stored stored, double slope) noexcept nogil:
-    cdef double weight = d.signed_weights[row], earlier = d.duals[row], squares = 0
-    cdef Py_ssize_t j
+    cdef double weight = d.signed_weights[row], earlier = d.duals[row], squares
     if not d.lengths[row]:
-        for j in range(stored.count):
-            squares += stored.values[j] * stored.values[j]
+        squares = dot(stored.values, stored.values, stored.count)
         d.lengths[row] = d.intercept_share + d.slope_share * squares
     cdef double bend = fabs(weight) * d.lengths[row] + (0.5 if d.squared else 0)
     cdef double moved = max(earlier + OVERSHOOT * slope / bend, 0) if bend else 1
     d.duals[row] = moved if d.squared else min(moved, 1)
     cdef double change = (d.duals[row] - earlier) * weight
-    scatter(stored, change * d.slope_share, d.theta)
+    if d.packed == NULL:
+        scatter(stored, change * d.slope_share, d.theta)
+    else:
+        add_multiple(d.theta, change * d.slope_share, stored.values, stored.count)
     d.theta[d.n_slopes] += change * d.intercept_share
 
 
 cdef double _penalty(const Dual* d) noexcept nogil:
-    cdef double squares = 0, intercept = d.theta[d.n_slopes]
-    cdef Py_ssize_t j
-    for j in range(d.n_slopes):
-        squares += d.theta[j] * d.theta[j]
+    cdef double squares = dot(d.theta, d.theta, d.n_slopes), intercept = d.theta[d.n_slopes]
     return (squares / d.slope_share + intercept * intercept / (d.intercept_share or 1)) / 2
 
 
@@ -159,8 +174,18 @@ cdef inline bint _is_stopped(const Dual* d) noexcept nogil:
     return atomic_load(d.stopped, RELAXED)
 
 
+cdef inline Stored _read(Dual* d, Py_ssize_t row) noexcept nogil:
+    """A packed row has all of the columns, and no list of places."""
+    if d.packed == NULL:
+        return read_stored(&d.reader, row)
+    return Stored(<const int32_t*>NULL, d.packed + row * d.reader.stride, d.n_slopes)
+
+
 cdef inline double _shortfall(const Dual* d, Py_ssize_t row, Stored stored) noexcept nogil:
-    cdef double margin = dot_stored(stored, d.theta) + d.theta[d.n_slopes]
+    cdef double margin = d.theta[d.n_slopes] + (
+        dot_stored(stored, d.theta) if d.packed == NULL
+        else dot(stored.values, d.theta, stored.count)
+    )
     return 1 - margin if d.signed_weights[row] > 0 else 1 + margin
 
 

@@ -12,8 +12,8 @@ from libcpp.vector cimport vector
 
 from fastml._kernels.design cimport BLOCK_ROWS, Reader, borrow_design, pack, zeros
 from fastml._kernels.losses cimport HINGE, Block, binary_loss
-from fastml._kernels.simd cimport HALF, dload, dsplat, dstore, dsum, vd
-from fastml._kernels.tiles cimport TILE_ROWS, Ahead, add_band, add_products, dot_rows
+from fastml._kernels.simd cimport HALF, dload, dstore, vd
+from fastml._kernels.tiles cimport TILE_ROWS, Ahead, add_band, add_products, dot, dot_rows
 
 cdef enum:
     TRIALS = 30
@@ -92,7 +92,7 @@ def descend(
             earlier, value = value, _measure(p)
             if not _solve(p):
                 break
-            fall, n_steps = -_dot(p.gradient, p.step, stride), n_steps + 1
+            fall, n_steps = -dot(p.gradient, p.step, stride), n_steps + 1
             converged = fall <= tol * tol * fabs(value) + settled * min(p.slack, p.drift)
             if converged or not value < earlier or not _advance(p, fall):
                 break
@@ -151,7 +151,7 @@ cdef double _measure(Problem* p) noexcept nogil:
     memset(p.hessian, 0, stride * stride * sizeof(double))
     for j in range(p.size):
         p.gradient[j], p.hessian[j * stride + j] = p.ridge[j] * p.theta[j], p.ridge[j]
-    cdef double value = p.loss + _dot(p.gradient, p.theta, stride) / 2
+    cdef double value = p.loss + dot(p.gradient, p.theta, stride) / 2
     for b in range(<Py_ssize_t>p.blocks.size()):
         block, rows, count = &p.blocks[b], p.rows + b * BLOCK_ROWS * stride, 0
         for i in range((block.count + TILE_ROWS - 1) // TILE_ROWS):
@@ -176,14 +176,14 @@ cdef bint _solve(Problem* p) noexcept nogil:
     cdef double pivot
     for j in range(p.size):
         line = p.hessian + j * stride
-        pivot = line[j] - _dot(line, line, j)
+        pivot = line[j] - dot(line, line, j)
         if not pivot > LEAST_PIVOT * line[j]:
             return False
         line[j] = 1 / sqrt(pivot)
-        p.step[j] = (-p.gradient[j] - _dot(line, p.step, j)) * line[j]
+        p.step[j] = (-p.gradient[j] - dot(line, p.step, j)) * line[j]
         for i in range(j + 1, p.size):
             other = p.hessian + i * stride
-            other[j] = (other[j] - _dot(other, line, j)) * line[j]
+            other[j] = (other[j] - dot(other, line, j)) * line[j]
     for j in reversed(range(p.size)):
         line = p.hessian + j * stride
         p.step[j] *= line[j]
@@ -202,27 +202,16 @@ cdef bint _advance(Problem* p, double fall) noexcept nogil:
         stiffness += p.ridge[j] * p.step[j] * p.step[j]
     for _ in range(TRIALS):
         _weigh(p, length)
-        slope = pull + length * stiffness + _dot(p.slopes, p.moves, n_rows)
+        slope = pull + length * stiffness + dot(p.slopes, p.moves, n_rows)
         if fabs(slope) <= FLAT * fall:
             for j in range(p.size):
                 p.theta[j] += length * p.step[j]
             return True
         for i in range(n_rows):
             p.bends[i] *= p.moves[i]
-        bend = stiffness + _dot(p.bends, p.moves, n_rows)
+        bend = stiffness + dot(p.bends, p.moves, n_rows)
         short, far = (length, far) if slope < 0 else (short, length)
         length -= slope / bend
         if not short < length < far:
             length = (short + far) / 2 if far < INFINITY else 2 * short
     return False
-
-
-cdef inline double _dot(const double* a, const double* b, Py_ssize_t count) noexcept nogil:
-    cdef vd sums = dsplat(0)
-    cdef Py_ssize_t i
-    for i in range(count // HALF):
-        sums += dload(a + i * HALF) * dload(b + i * HALF)
-    cdef double total = dsum(sums)
-    for i in range(count // HALF * HALF, count):
-        total += a[i] * b[i]
-    return total

@@ -23,7 +23,8 @@ from fastml._kernels.design cimport (
 from fastml._kernels.losses cimport HINGE, Block, binary_loss, softmax_loss
 from fastml._kernels.simd cimport HALF, RELAXED, atomic_load, dload, dstore, vd
 from fastml._kernels.tiles cimport (
-    TILE_ROWS, Ahead, add_band, add_matrix_product, add_products, dot_rows, rows_ahead
+    TILE_ROWS, Ahead, add_band, add_matrix_product, add_multiple, add_products, dot_rows,
+    rows_ahead,
 )
 
 cdef enum:
@@ -260,16 +261,6 @@ cdef inline void add_terms(
     for j in range(count // HALF * HALF, count):
         for i in range(row.count):
             sums[j] += row.values[i] * theta[row.places[i] * k + j]
-
-
-cdef inline void add_multiple(
-    double* sums, double factor, const double* values, Py_ssize_t count
-) noexcept nogil:
-    cdef Py_ssize_t j
-    for j in range(count // HALF):
-        dstore(sums + j * HALF, dload(sums + j * HALF) + factor * dload(values + j * HALF))
-    for j in range(count // HALF * HALF, count):
-        sums[j] += factor * values[j]
 
 
 cdef void square_rows(Pass* state) noexcept nogil:

@@ -112,6 +112,28 @@ cdef inline void add_band(
         dstore(sums + j * HALF, total)
 
 
+cdef inline double dot(const double* a, const double* b, Py_ssize_t count) noexcept nogil:
+    """The dot product of two runs, which need no padding."""
+    cdef Py_ssize_t n_vectors = count // HALF, i
+    cdef vd sums = dsplat(0), others = dsplat(0)
+    for i in range(n_vectors):
+        sums, others = others, sums + dload(a + i * HALF) * dload(b + i * HALF)
+    cdef double total = dsum(sums + others)
+    for i in range(n_vectors * HALF, count):
+        total += a[i] * b[i]
+    return total
+
+
+cdef inline void add_multiple(
+    double* sums, double factor, const double* values, Py_ssize_t count
+) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(count // HALF):
+        dstore(sums + j * HALF, dload(sums + j * HALF) + factor * dload(values + j * HALF))
+    for j in range(count // HALF * HALF, count):
+        sums[j] += factor * values[j]
+
+
 cdef inline void _add_tile(
     Product* product, Py_ssize_t row, Py_ssize_t column, Py_ssize_t n_wanted
 ) noexcept nogil:

@@ -1,7 +1,7 @@
 """The linear support vector classifier, solved in the primal."""
 
 import math
-from functools import partial
+from functools import cache, partial
 from typing import Any, Self
 
 import numpy as np
@@ -13,9 +13,10 @@ from fastml._core.features import STANDARDIZE
 from fastml._core.moments import moments
 from fastml._core.parameters import Choice, Real
 from fastml._core.primal.estimator import PrimalClassifier, read_examples
-from fastml._core.primal.newton import minimise, shared_space
+from fastml._core.primal.newton import minimise
 from fastml._core.primal.objective import Objective
 from fastml._core.primal.passes import Columns, Kind, Loss, Passes
+from fastml._core.primal.wide import RowSpace
 from fastml._core.threads import Job
 from fastml._core.triangles import lapack
 
@@ -155,8 +156,8 @@ class LinearSVC(PrimalClassifier):
         else:
             cost = n_classes * table.n_cells * _SECONDS_A_CELL
             with lapack(), Job(self.n_jobs, cost=cost, label="Fitting") as job:
-                space = shared_space(objective_of(0))
-                solutions = job.map(lambda k: solve(objective_of(k), space=space), range(n_classes))
+                span = cache(lambda: RowSpace(objective_of(0)))
+                solutions = job.map(lambda k: solve(objective_of(k), span=span), range(n_classes))
         self._adopt(np.column_stack([solution.theta for solution in solutions]), columns.centre)
         self.n_iter_ = max(solution.n_iter for solution in solutions)
         if not all(solution.converged for solution in solutions):

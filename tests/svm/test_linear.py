@@ -158,15 +158,16 @@ def test_sparse_text_gives_scikit_learns_model(monkeypatch, settings, dtype, rou
 
 
 @pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
-@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("form", [np.asarray, pd.DataFrame, sparse.csr_array])
 @pytest.mark.parametrize("spread", [0, 3])
-def test_each_class_of_a_wide_table_is_fitted_against_the_rest(loss, form, spread):
+def test_each_class_of_a_wide_table_is_fitted_against_the_rest(monkeypatch, loss, form, spread):
     """Columns of unlike scales stall the ascent, which must then hand over."""
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(40, 400)) * (rng.random((40, 400)) < 0.2)
+    X = rng.normal(size=(40, 403)) * (rng.random((40, 403)) < 0.2)
     X[:, :5] *= 10**spread
     X[0], y = 0, np.arange(40) % 3
     settings = {"loss": loss, "tol": 1e-7, "fit_intercept": False}
-    expected = [LinearSVC(**settings).fit(X, y == k).decision_function(X) for k in range(3)]
     found = LinearSVC(**settings).fit(form(X), y).decision_function(X)
+    monkeypatch.setattr(newton, "suits_ascent", lambda _: False)
+    expected = [LinearSVC(**settings).fit(X, y == k).decision_function(X) for k in range(3)]
     assert_allclose(found.T, expected, atol=1e-3)

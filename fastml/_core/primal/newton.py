@@ -10,6 +10,7 @@ over all rows, is at most tol^2 times the objective. No column's unit changes ei
 
 import math
 from collections import deque
+from collections.abc import Callable
 from importlib import import_module
 from typing import NamedTuple
 
@@ -209,9 +210,9 @@ def minimise(
     max_iter: int,
     start: Floats | None = None,
     floor: float = 0.0,
-    space: RowSpace | None = None,
+    span: Callable[[], RowSpace] | None = None,
 ) -> Solution:
-    """Minimise the objective, from `start` if given. Fits to the same rows can share a `space`."""
+    """Minimise the objective, from `start` if given. Fits to the same rows may share a `span`."""
     import_module("scipy.linalg")
     tol = max(tol, ROUNDING)
     with (
@@ -228,9 +229,9 @@ def minimise(
                 return Solution(start, solver.n_iter, True)
         if is_restated:
             # Only a start, since Z Z' loses the columns that are far smaller than the rest.
-            space = space or RowSpace(objective)
+            space = span() if span else RowSpace(objective)
             restated = space.restate(objective)
-            small = minimise(restated, tol / 10, max_iter - solver.n_iter)
+            small = minimise(restated, tol / 10, max_iter - solver.n_iter, restated.origin())
             start, objective.passes.loss = space.expand(small.theta), restated.passes.loss
             solver.n_iter += small.n_iter
         theta = _start(objective, job) if start is None else objective.origin(start)
@@ -240,13 +241,6 @@ def minimise(
             return Solution(theta, solver.n_iter, True)
         outcome = solver.run(theta, tol, floor)
     return Solution(outcome.theta, solver.n_iter, outcome.converged)
-
-
-def shared_space(objective: Objective) -> RowSpace | None:
-    """Return the span of the rows, if every objective like this one would start in it."""
-    return (
-        RowSpace(objective) if RowSpace.suits(objective) and not suits_ascent(objective) else None
-    )
 
 
 def _start(objective: Objective, job: Job) -> Floats:
