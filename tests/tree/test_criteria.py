@@ -87,6 +87,13 @@ def test_a_saved_forest_keeps_its_medians(tmp_path):
         assert_array_equal(copy.tree_.value, member.tree_.value)
 
 
+def test_a_stored_tree_with_too_few_medians_is_refused():
+    tree = DecisionTreeRegressor(criterion="absolute_error").fit(*draw_counts(30)).tree_
+    tree.split_values = tree.split_values[1:]
+    with pytest.raises(ValueError, match="split_values"):
+        pickle.loads(pickle.dumps(tree))
+
+
 def test_exports_show_medians():
     X, y = [[0], [1], [2], [3]], [1, 2, 9, 30]
     model = DecisionTreeRegressor(criterion="absolute_error", max_depth=1).fit(X, y)
