@@ -9,7 +9,9 @@ MAX_COLUMNS: int
 
 class Screen:
     radius: float
-    def __init__(self, points: NDArray[Any], centre: _Floats, radius: float) -> None: ...
+    def __init__(
+        self, points: NDArray[Any], centre: _Floats, radius: float, byte_radius: float = 0
+    ) -> None: ...
     def round_points(self, start: int, end: int) -> None: ...
     def search(
         self,

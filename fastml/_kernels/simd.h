@@ -260,3 +260,19 @@ static inline vi vdot_pairs(vi a, vi b) {
     return (vi)vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y));
 #endif
 }
+/* Each lane holds four int8_t, which in a are not negative. Gives the dot products of their first
+   and of their last two, as a pair of int16_t that wraps when it is added to. */
+static inline Vector<uint16_t> vdot_bytes(vi a, vi b) {
+    typedef Vector<uint16_t> words;
+#if LANES > 4
+    return (words)X86(maddubs_epi16)((Vector<long long>)a, (Vector<long long>)b);
+#elif defined(X86)
+    words high = (words)((Vector<int16_t>)b >> 8), low = (words)((Vector<int16_t>)((words)b << 8) >> 8);
+    return ((words)a >> 8) * high + ((words)a & 255) * low;
+#else
+    int8x16_t x = (int8x16_t)a, y = (int8x16_t)b;
+    return (words)vpaddq_s16(vmull_s8(vget_low_s8(x), vget_low_s8(y)), vmull_high_s8(x, y));
+#endif
+}
+/* The sum of each pair, read as int16_t. */
+static inline vi vsum_pairs(Vector<uint16_t> v) { return vdot_pairs((vi)v, isplat(0x10001)); }

@@ -55,6 +55,9 @@ cdef extern from "simd.h" nogil:
     unsigned vbits_at_most[T](Vector[T], Vector[T])
     Vector[T] vsettled[T](Vector[T])
     Vector[int32_t] vdot_pairs(Vector[int32_t], Vector[int32_t])
+    Vector[uint16_t] vdot_bytes(Vector[int32_t], Vector[int32_t])
+    Vector[int32_t] vsum_pairs(Vector[uint16_t])
+    double vtotal "dsum"(Vector[double])
 
 cdef extern from * nogil:
     int lowest_bit "__builtin_ctzll"(uint64_t)

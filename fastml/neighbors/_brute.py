@@ -23,6 +23,14 @@ TASK_CELLS = 2**18
 # its radius from each other. Making a screen costs as much as measuring for about half that many.
 CLUSTER_QUERIES = 24
 CLUSTER_SHARE = 1 / 64
+# Bytes pay on tables of this many columns and rows, for this many queries at once. With fewer
+# columns they save little, with more their error passes too many points, and with fewer rows the
+# limits stay too loose.
+BYTE_COLUMNS = range(64, 321)
+BYTE_ROWS = 16384
+BYTE_QUERIES = 1000
+# Bytes reach this many times as far from the centre as the median row lies.
+BYTE_REACH = 1.12
 # Between these radii no square of a screened distance overflows or vanishes.
 _SAFE_RADII = 1e-130, 1e130
 _SECONDS_A_STORED_CELL = 3e-9
@@ -117,13 +125,16 @@ def plain_finder(points: Any, space: Space) -> Finder:
     return SparseFinder(points, space) if space.sparse else DenseFinder(points, space)
 
 
-def brute_finder(points: Any, space: Space, n_jobs: int | None) -> Finder:
-    """Return the quickest finder that is not a tree."""
+def brute_finder(points: Any, space: Space, n_queries: int, n_jobs: int | None) -> Finder:
+    """Return the quickest finder that is not a tree, for a call with so many queries."""
     if space.sparse and space.formula not in (None, "chebyshev"):
         return SparseFinder(points, space, by_column(space, points))
     if not can_screen(points, space):
         return plain_finder(points, space)
-    if (screen := _screen_around(points[:: len(points) // SAMPLE_ROWS], points)) is not None:
+    suits_bytes = points.shape[1] in BYTE_COLUMNS and len(points) >= BYTE_ROWS
+    with_bytes = suits_bytes and n_queries >= BYTE_QUERIES
+    screen = _screen_around(points[:: len(points) // SAMPLE_ROWS], points, with_bytes)
+    if screen is not None:
         map_blocks(
             lambda rows: screen.round_points(rows.start, rows.stop),
             len(points),
@@ -131,7 +142,10 @@ def brute_finder(points: Any, space: Space, n_jobs: int | None) -> Finder:
             "Rounding points",
             n_jobs,
         )
-    return DenseFinder(points, space, screen)
+    finder = DenseFinder(points, space, screen)
+    if suits_bytes and not with_bytes:
+        finder.outgrown_by = BYTE_QUERIES
+    return finder
 
 
 def can_screen(points: Array, space: Space) -> bool:
@@ -139,12 +153,15 @@ def can_screen(points: Array, space: Space) -> bool:
     return is_euclidean and len(points) >= SAMPLE_ROWS and points.shape[1] <= MAX_COLUMNS
 
 
-def _screen_around(sample: Array, points: Array) -> Screen | None:
+def _screen_around(sample: Array, points: Array, with_bytes: bool = False) -> Screen | None:
     """Return an empty screen whose ball holds the sample, bar an outlier, with room to spare."""
-    few = np.sort(sample[:: len(sample) // 9], axis=0)
+    few = np.sort(sample[:: len(sample) // 32 + 1], axis=0)
     centre = few[len(few) // 2].astype(np.float64)
-    radius = 3 * np.sort(_distances_to(centre, sample))[-2]
-    return Screen(points, centre, radius) if _SAFE_RADII[0] < radius < _SAFE_RADII[1] else None
+    distances = np.sort(_distances_to(centre, sample))
+    if not _SAFE_RADII[0] < (radius := 3 * distances[-2]) < _SAFE_RADII[1]:
+        return None
+    byte_radius = max(BYTE_REACH * distances[len(sample) // 2], radius / 100)
+    return Screen(points, centre, radius, byte_radius if with_bytes else 0)
 
 
 def _clusters(queries: Array, chosen: Array, radius: float) -> Iterator[Array]:

@@ -1,5 +1,6 @@
 """What every way of searching offers."""
 
+import math
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
@@ -45,6 +46,8 @@ class Finder(ABC):
     # The estimated cost of a query, and the most queries that a search should be given at once.
     seconds_a_query: float
     batch_size: int
+    # A call with this many queries would repay a better arrangement.
+    outgrown_by: float = math.inf
     _points: Any
 
     def points(self) -> Any:

@@ -73,7 +73,7 @@ class Index:
             )
         else:
             self._hold(points, space, "kd_tree", leaf_size)
-            self._arrange(k, n_jobs)
+            self._arrange(0, k, n_jobs)
 
     def _hold(self, points: Any, space: Space, algorithm: str, leaf_size: int) -> None:
         self.space, self.algorithm, self.leaf_size = space, algorithm, leaf_size
@@ -89,20 +89,24 @@ class Index:
         """Return what should answer some queries, after arranging the points if it is time to."""
         if not self._is_arranged:
             self._plain_cost += n_queries + READING_COST * (n_queries if self.space.sparse else 1)
-            if self._plain_cost >= ARRANGING_COST:
-                self._arrange(k, n_jobs)
+        if self._is_due(n_queries):
+            with self._locks.setdefault(os.getpid(), RLock()):
+                if self._is_due(n_queries):  # unless this thread has waited for another
+                    self._arrange(n_queries, k, n_jobs)
         return self._finder
 
-    def _arrange(self, k: int, n_jobs: int | None) -> None:
-        with self._locks.setdefault(os.getpid(), RLock()):
-            if self._is_arranged:  # by the thread that this one waited for
-                return
-            points, space, hint = self.held_points(), self.space, self.algorithm
-            if hint == "kd_tree" or (hint == "auto" and tree_pays(points, space, k)):
-                self._finder = TreeFinder(points, space.kernel_metric(), self.leaf_size, n_jobs)
-            else:
-                self._finder = brute_finder(points, space, n_jobs)
-            self._is_arranged = True
+    def _is_due(self, n_queries: int) -> bool:
+        if self._is_arranged:
+            return n_queries >= self._finder.outgrown_by
+        return self._plain_cost >= ARRANGING_COST
+
+    def _arrange(self, n_queries: int, k: int, n_jobs: int | None) -> None:
+        points, space, hint = self.held_points(), self.space, self.algorithm
+        if hint == "kd_tree" or (hint == "auto" and tree_pays(points, space, k)):
+            self._finder = TreeFinder(points, space.kernel_metric(), self.leaf_size, n_jobs)
+        else:
+            self._finder = brute_finder(points, space, n_queries, n_jobs)
+        self._is_arranged = True
 
     def __getstate__(self) -> dict[str, Any]:
         settings = {name: getattr(self, name) for name in ("space", "algorithm", "leaf_size")}

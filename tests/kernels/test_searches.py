@@ -9,6 +9,7 @@ from scipy import sparse
 
 from fastml._kernels.screen import Screen
 from fastml.neighbors import NearestNeighbors
+from fastml.neighbors._brute import BYTE_QUERIES, BYTE_ROWS
 from fastml.neighbors._index import ARRANGING_COST
 from tests.neighbors.oracle import POINTS, all_distances, draw, nearest
 
@@ -84,6 +85,34 @@ def test_the_screen_is_exact_however_coarse_or_tight_its_ball(radius, n_columns)
     assert left[np.linalg.norm(queries, axis=1) > radius].all()
     assert not left.all()
     assert_array_equal(rows.reshape(-1, 5), nearest(all_distances(queries[~left], points), 5)[1])
+
+
+@pytest.mark.parametrize("kind", ["normal", "tied", "clusters", "heavy tails"])
+@pytest.mark.parametrize("n_columns", [65, 130])
+def test_bytes_lose_no_neighbour_however_coarse_or_tight_their_ball(kind, n_columns):
+    points, queries = draw(kind, 3001, 40, n_columns)
+    centre = np.median(points, axis=0)
+    lengths = np.linalg.norm(points - centre, axis=1)
+    expected = nearest(all_distances(queries, points), 2)
+    metric = {"formula": 0, "p": 2, "divisor": 1, "fused": False}
+    for byte_radius in np.median(lengths) * np.array([0.3, 1, 1.2, 2, 30]):
+        screen = Screen(points, centre, 3 * np.quantile(lengths, 0.9), byte_radius)
+        screen.round_points(0, len(points))
+        for k, radii in (2, np.full(len(queries), np.inf)), (len(points), expected[0][:, -1]):
+            (sizes, _, rows), left = screen.search(metric, queries, k, radii, np.zeros(1, np.int32))
+            firsts = (sizes.cumsum() - sizes)[~left]
+            assert_array_equal(rows[firsts[:, None] + [0, 1]], expected[1][~left])
+            assert kind == "clusters" or not left.all()
+
+
+def test_a_crowd_of_queries_after_a_few_gets_bytes_and_the_same_neighbours():
+    points, queries = draw("float32", BYTE_ROWS, BYTE_QUERIES, 64)
+    model = NearestNeighbors(algorithm="brute").fit(points)
+    few = model.kneighbors(queries[:100])
+    first_finder = model._index.finder(1, 5, None)
+    assert_array_equal(np.array(model.kneighbors(queries))[:, :100], few)
+    assert model._index.finder(1, 5, None) is not first_finder
+    assert_array_equal(np.array(few)[:, :9], nearest(all_distances(queries[:9], points), 5))
 
 
 def test_far_clusters_get_screens_of_their_own():
