@@ -15,9 +15,9 @@ from fastml._core import sklearn_glue
 from fastml._core.display import show_call
 from fastml._core.errors import InvalidParameterError, NotFittedError, recognisable
 from fastml._core.parameters import Rule
-from fastml._core.schema import Schema
+from fastml._core.schema import Schema, read_table
 from fastml._core.scores import accuracy, r_squared
-from fastml._core.table import Table, read_table
+from fastml._core.table import Table
 from fastml._core.targets import encode_labels, read_targets
 from fastml._core.weights import read_weights
 

@@ -10,7 +10,8 @@ import numpy as np
 from fastml._core import sklearn_glue
 from fastml._core.estimator import Estimator, has_params
 from fastml._core.parameters import N_JOBS
-from fastml._core.table import Table, read_table
+from fastml._core.schema import read_table
+from fastml._core.table import Table
 from fastml._core.threads import Job
 
 # A fit on fewer cells is mostly Python, which threads only slow down.

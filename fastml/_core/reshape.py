@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from fastml._core.column import Column, learn_column
-from fastml._core.schema import Schema
-from fastml._core.table import Table, read_table
+from fastml._core.schema import Schema, read_table
+from fastml._core.table import Table
 from fastml._core.values import Array
 
 

@@ -237,8 +237,13 @@ class Columns:
         return map(self.__getitem__, range(len(self)))
 
 
-def learn_table(X: Any, categorical_features: Any, n_jobs: int | None, lenient: bool) -> Table:
-    """Learn the schema of X, and encode X by it."""
+def read_table(
+    X: Any, categorical_features: Any = None, n_jobs: int | None = None, *, lenient: bool = False
+) -> Table:
+    """Learn the schema of the caller's X, and encode X by it. A table passes through.
+
+    If `lenient`, doubtful text is only marked, for the model that later gets the table to refuse.
+    """
     source = _open(X)
     numeric = Schema(source.n_columns, source.labels, {})
     declared = declared_positions(categorical_features, numeric)

@@ -162,18 +162,6 @@ class TableSource(Source):
         return table.data if table.schema.is_numeric and not isinstance(table.data, list) else None
 
 
-def read_table(
-    X: Any, categorical_features: Any = None, n_jobs: int | None = None, *, lenient: bool = False
-) -> Table:
-    """Learn the schema of the caller's X, and encode X by it. A table passes through.
-
-    If `lenient`, doubtful text is only marked, for the model that later gets the table to refuse.
-    """
-    from fastml._core.schema import learn_table  # schemas make tables, so that module imports this
-
-    return learn_table(X, categorical_features, n_jobs, lenient)
-
-
 def _refused(values: Array, allow_missing: bool) -> Array:
     return np.asarray(np.isinf(values) if allow_missing else ~np.isfinite(values))
 

@@ -8,8 +8,8 @@ import numpy as np
 from fastml._core.column import Column, column_with_levels, in_order
 from fastml._core.estimator import Estimator
 from fastml._core.frames import open_source
-from fastml._core.schema import Schema
-from fastml._core.table import Table, read_table
+from fastml._core.schema import Schema, read_table
+from fastml._core.table import Table
 from fastml._core.targets import encode_column, encode_labels
 from fastml._core.text import doubt_about
 from fastml._core.values import Array, Floats, Plain, factorize, object_array, quote

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from fastml._core.estimator import clone
-from fastml._core.table import Table, read_table
+from fastml._core.schema import read_table
+from fastml._core.table import Table
 from fastml._core.threads import Job
 from fastml._core.weights import Weights, class_weights
 from fastml.ensemble._copies import Lesson

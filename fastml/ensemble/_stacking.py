@@ -15,8 +15,8 @@ from fastml._core.output import side_by_side, to_array, to_frame
 from fastml._core.parameters import Boolean, Choice, Satisfies
 from fastml._core.reshape import join_columns, with_unseen_as_levels
 from fastml._core.rows import Rows
-from fastml._core.schema import Schema, unseen_reported
-from fastml._core.table import Table, read_table
+from fastml._core.schema import Schema, read_table, unseen_reported
+from fastml._core.table import Table
 from fastml._core.values import Array, Floats
 from fastml._core.workers import Draft
 from fastml.ensemble._committee import Committee, Members

@@ -14,7 +14,8 @@ from fastml._core.interop import takes_argument
 from fastml._core.moments import class_moments, moments
 from fastml._core.output import to_array
 from fastml._core.parameters import Choice, Integer, Satisfies
-from fastml._core.table import Table, read_table
+from fastml._core.schema import read_table
+from fastml._core.table import Table
 from fastml._core.targets import encode_labels, read_targets
 from fastml._core.values import Array, Floats
 from fastml._core.weights import Weights, read_weights

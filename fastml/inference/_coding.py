@@ -17,8 +17,8 @@ import numpy as np
 from fastml._core.codes import integer_codes
 from fastml._core.column import Column
 from fastml._core.memory import require_memory
-from fastml._core.schema import Schema
-from fastml._core.table import Table, read_table
+from fastml._core.schema import Schema, read_table
+from fastml._core.table import Table
 from fastml._core.threads import Job
 from fastml._core.values import Array, Plain, Values, object_array, quote
 from fastml.inference._contrasts import CONTRASTS, TREATMENT

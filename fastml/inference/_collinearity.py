@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from fastml._core.design import Design
 from fastml._core.moments import moments
-from fastml._core.table import read_table
+from fastml._core.schema import read_table
 from fastml._core.triangles import lapack
 from fastml._core.values import Array, Floats
 from fastml._core.weights import read_weights

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from fastml._core.memory import require_memory
 from fastml._core.output import is_sparse
 from fastml._core.parameters import N_JOBS, Choice
-from fastml._core.schema import unseen_reported
-from fastml._core.table import Table, read_table
+from fastml._core.schema import read_table, unseen_reported
+from fastml._core.table import Table
 from fastml._core.threads import Job
 from fastml._kernels.distances import fill_dense, fill_sparse, index_columns
 from fastml.metrics._space import (

@@ -10,7 +10,7 @@ import numpy as np
 from fastml._core.blocks import map_blocks
 from fastml._core.memory import require_memory
 from fastml._core.output import is_sparse
-from fastml._core.table import read_table
+from fastml._core.schema import read_table
 from fastml._core.threads import SHORT_JOB_SECONDS, Job
 from fastml._core.values import KERNEL_DTYPES, Floats
 from fastml.metrics._space import Space

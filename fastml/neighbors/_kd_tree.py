@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastml._core.parameters import N_JOBS, Choice, Integer
-from fastml._core.schema import unseen_reported
-from fastml._core.table import Table, read_table
+from fastml._core.schema import read_table, unseen_reported
+from fastml._core.table import Table
 from fastml._core.values import Array
 from fastml.metrics._space import Space, as_dense, coded_matrix, refuse_categories
 from fastml.neighbors._index import Index, as_lists, read_radii

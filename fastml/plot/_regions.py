@@ -12,7 +12,8 @@ from fastml._core.editing import Editor
 from fastml._core.interop import estimator_type, final_model, take_rows
 from fastml._core.members import predict_positions
 from fastml._core.parameters import Integer
-from fastml._core.table import Table, read_table
+from fastml._core.schema import read_table
+from fastml._core.table import Table
 from fastml._core.targets import encode_labels, group_rows, positions
 from fastml._core.values import Array, Floats, quote
 

@@ -13,7 +13,8 @@ from fastml._core.column import Column, column_with_levels
 from fastml._core.estimator import Traits
 from fastml._core.frames import open_vector
 from fastml._core.parameters import Choice, Instance, Integer, Real, Satisfies
-from fastml._core.table import Table, read_table
+from fastml._core.schema import read_table
+from fastml._core.table import Table
 from fastml._core.transformer import TableTransformer
 from fastml._core.values import (
     Array,

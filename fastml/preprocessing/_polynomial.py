@@ -14,7 +14,8 @@ from fastml._core.estimator import Traits
 from fastml._core.memory import require_memory
 from fastml._core.parameters import Boolean, Choice, Integer, Satisfies
 from fastml._core.reshape import with_booleans_as_numbers
-from fastml._core.table import Table, read_table
+from fastml._core.schema import read_table
+from fastml._core.table import Table
 from fastml._core.transformer import TableTransformer
 from fastml._core.values import Array
 from fastml._core.weights import Weights

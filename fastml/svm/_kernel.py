@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastml._core.output import is_sparse
+from fastml._core.schema import read_table
 from fastml._core.spread import Spread, column_spread
-from fastml._core.table import read_table
 from fastml._core.values import Floats
 from fastml._kernels.expansion import FORMULAS, longest_squared
 

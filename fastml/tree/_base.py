@@ -20,8 +20,8 @@ from fastml._core.parameters import (
     Rule,
 )
 from fastml._core.random import RandomState
-from fastml._core.schema import Schema
-from fastml._core.table import Table, read_table
+from fastml._core.schema import Schema, read_table
+from fastml._core.table import Table
 from fastml._core.targets import encode_column, encode_labels, read_targets
 from fastml._core.values import Floats, quote
 from fastml._core.vectors import read_finite_numbers, read_vector

@@ -13,8 +13,7 @@ from numpy.testing import assert_array_equal
 
 from fastml._core.dates import format_days
 from fastml._core.frames import SMALL_FRAME_ROWS
-from fastml._core.schema import FEW_CELLS, FEW_ROWS
-from fastml._core.table import read_table
+from fastml._core.schema import FEW_CELLS, FEW_ROWS, read_table
 
 nan = np.nan
 each_library = pytest.mark.parametrize(

@@ -15,7 +15,8 @@ from fastml._core.interop import (
     takes_tables,
 )
 from fastml._core.rows import Rows
-from fastml._core.table import Table, read_table
+from fastml._core.schema import read_table
+from fastml._core.table import Table
 from fastml.tree import DecisionTreeClassifier
 
 X = np.arange(24.0).reshape(12, 2) ** 2

@@ -12,8 +12,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from fastml._core.schema import Schema, unseen_reported
-from fastml._core.table import read_table
+from fastml._core.schema import Schema, read_table, unseen_reported
 from fastml._core.values import KERNEL_DTYPES
 
 nan = np.nan
@@ -346,7 +345,7 @@ def test_a_damaged_schema_is_refused_on_loading(damage):
 def test_no_table_library_is_imported_for_the_caller(setup, allowed):
     script = f"""{setup}
 import sys
-from fastml._core.table import read_table
+from fastml._core.schema import read_table
 from fastml._core.targets import encode_labels
 read_table(X).schema.read(X), encode_labels(y, 2)
 print([m for m in ("narwhals", "pandas", "polars", "pyarrow", "scipy.sparse") if m in sys.modules])

@@ -5,7 +5,7 @@ from io import StringIO
 import pandas as pd
 import pytest
 
-from fastml._core.table import read_table
+from fastml._core.schema import read_table
 from fastml._core.text import IDENTIFIER_ROWS
 
 NUMBERS = [

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csc_array, csr_array
 
-from fastml._core.table import read_table
+from fastml._core.schema import read_table
 from fastml.tree._descent import Descent
 from tests.tree_oracle import new_tree, rows_by_node
 from tests.tree_samples import add_gaps, draw_targets, each_task, generator

@@ -8,8 +8,7 @@ from scipy import sparse
 
 from fastml._core.design import Design
 from fastml._core.moments import class_moments, moments
-from fastml._core.schema import unseen_reported
-from fastml._core.table import read_table
+from fastml._core.schema import read_table, unseen_reported
 
 KINDS = ["rows", "columns", "float32", "int16", "reversed", "csr", "csr32", "frame", "many levels"]
 

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from fastml._core.design import Design
-from fastml._core.table import read_table
+from fastml._core.schema import read_table
 from fastml._kernels.householder import fold_design, fold_rows
 
 WIDTHS = [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 70]

@@ -10,7 +10,7 @@ from scipy.special import expit, log_softmax
 from fastml._core.design import Design
 from fastml._core.moments import moments
 from fastml._core.primal.passes import Columns, Kind, Loss, Passes
-from fastml._core.table import read_table
+from fastml._core.schema import read_table
 from fastml._kernels.margins import assemble
 from fastml._kernels.quadratic import descend_coordinates
 

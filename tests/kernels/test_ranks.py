@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 from scipy.sparse import csr_array
 
 from fastml._core.ranks import rank_table
-from fastml._core.table import read_table
+from fastml._core.schema import read_table
 from fastml._core.threads import Job
 from fastml._kernels.ranks import ColumnRanker, interleave
 from tests.tree_samples import COLUMNS, generator

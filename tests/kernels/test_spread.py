@@ -6,8 +6,8 @@ from scipy import sparse
 
 from fastml._core.blocks import BLOCK_CELLS
 from fastml._core.rescale import rescale
+from fastml._core.schema import read_table
 from fastml._core.spread import column_spread
-from fastml._core.table import read_table
 
 LAYOUTS = {
     "rows": np.ascontiguousarray,

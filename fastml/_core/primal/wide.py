@@ -11,7 +11,7 @@ from fastml._core.design import Design
 from fastml._core.moments import moments
 from fastml._core.primal.objective import Objective
 from fastml._core.primal.passes import Columns, Kind, Passes
-from fastml._core.table import read_table
+from fastml._core.schema import read_table
 from fastml._core.triangles import lapack, routines
 from fastml._core.values import Floats
 
