@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fastml._core.blas import single_threaded_blas
 from fastml._core.blocks import map_blocks
 from fastml._core.memory import require_memory
 from fastml._core.output import is_sparse
@@ -221,6 +222,7 @@ def _on_sphere(matrix: Any, centred: bool, n_jobs: int | None) -> Any:
     return type(matrix)((result, columns, starts), shape=(n_rows, n_columns + 1))
 
 
+@single_threaded_blas()
 def _whitening(params: Mapping[str, Any], rows: Array) -> tuple[Array, Array]:
     """Return column units, and axes on which the Mahalanobis distance is Euclidean.
 
