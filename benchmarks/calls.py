@@ -102,8 +102,8 @@ _CASES = [
     *_each(
         "metrics",
         "explained_variance_score max_error mean_absolute_error mean_absolute_percentage_error "
-        "mean_pinball_loss mean_squared_error mean_squared_log_error median_absolute_error "
-        "r2_score",
+        "mean_gamma_deviance mean_pinball_loss mean_poisson_deviance mean_squared_error "
+        "mean_squared_log_error median_absolute_error r2_score",
         arguments=("y", "estimates"),
     ),
     Case("metrics.pairwise_distances", {}, ("X", "head")),

@@ -19,6 +19,8 @@ from benchmarks.workload import OURS, REFERENCE
 # Larger tables are predicted by the model of this many rows, which even a slow peer can fit.
 MODEL_ROWS = 10_000
 GROWTH_LIMIT = 13
+# These are reported apart: a small model's take the same time at any number of rows.
+FILE_CALLS = "save", "load"
 # Resident memory rises in steps, so growth is measured from at least this many bytes.
 LEAST_PEAK = 2**21
 
@@ -162,7 +164,9 @@ def main() -> None:
     os.environ["MALLOC_ARENA_MAX"] = "1"
     ours = in_own_process(sweep, True, *settings)
     theirs = {} if arguments.skip else in_own_process(sweep, False, *settings)
-    print_ratios(ours, theirs, arguments.worst)
+    for of_files in False, True:
+        part = {key: cost for key, cost in ours.items() if (key.call in FILE_CALLS) == of_files}
+        print_ratios(part, theirs, arguments.worst)
     print_growth(ours, theirs, arguments.worst)
 
 
