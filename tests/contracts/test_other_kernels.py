@@ -69,10 +69,11 @@ def test_a_forked_child_and_many_threads_get_the_same_bits(case, monkeypatch):
     call = CALLS[case]()
     expected = fingerprint(call())
 
-    def from_many_threads():
+    def from_many_threads(then=lambda: None):
         with ThreadPoolExecutor(8) as users:
             for found in users.map(lambda _: call(), range(8), timeout=HANG_SECONDS):
                 assert fingerprint(found) == expected
+            then()
 
-    from_many_threads()
-    assert_passes_in_fork(from_many_threads)
+    # The threads still live at the fork. One that was ending could hold a sanitizer's lock.
+    from_many_threads(then=lambda: assert_passes_in_fork(from_many_threads))
