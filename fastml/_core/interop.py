@@ -175,7 +175,10 @@ def fit_arguments(estimator: Any, sample_weight: Any, groups: Any) -> dict[str, 
 
 
 def _is_tagged_pairwise(model: Any) -> bool:
-    return hasattr(model, "__sklearn_tags__") and model.__sklearn_tags__().input_tags.pairwise
+    try:
+        return bool(model.__sklearn_tags__().input_tags.pairwise)
+    except AttributeError:  # It has no tags, or a mixin whose tags lack `BaseEstimator`'s.
+        return False
 
 
 def _declared(estimator: Estimator) -> list[Any]:

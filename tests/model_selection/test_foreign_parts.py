@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import sklearn
 from numpy.testing import assert_allclose
-from sklearn import cluster, linear_model, metrics, model_selection, preprocessing, svm
+from sklearn import base, cluster, linear_model, metrics, model_selection, preprocessing, svm
 
 from fastml.dummy import DummyClassifier, DummyRegressor
 from fastml.metrics import accuracy_score, check_scoring, get_scorer, make_scorer
@@ -30,6 +30,20 @@ def test_a_first_step_that_takes_a_kernel_gets_square_folds():
     model = make_pipeline(preprocessing.KernelCenterer(), svm.SVR())
     arguments = model, points @ points.T, points[:, 0]
     assert_allclose(cross_val_predict(*arguments), model_selection.cross_val_predict(*arguments))
+
+
+def test_a_first_step_with_only_a_mixin_needs_no_tags():
+    class Doubled(base.TransformerMixin):
+        def get_params(self, deep=True):
+            return {}
+
+        def fit(self, X, y):
+            return self
+
+        def transform(self, X):
+            return 2 * X
+
+    assert cross_val_score(make_pipeline(Doubled(), ALWAYS_ONE), X, y, cv=2).tolist() == [0.5, 0.5]
 
 
 def test_their_search_weighs_each_of_several_scorers():
