@@ -24,6 +24,16 @@ def accuracy(labels: NDArray[Any], predicted: NDArray[Any], weights: Floats | No
     return float(np.average(hits, weights=weights))
 
 
+def present_pairs(
+    targets: Floats, predicted: Floats, weights: Floats | None
+) -> tuple[Floats, Floats, Floats | None]:
+    """Leave out the rows of weight 0."""
+    if weights is None or weights.all():
+        return targets, predicted, weights
+    kept = weights > 0
+    return targets[kept], predicted[kept], weights[kept]
+
+
 def r_squared(
     targets: Floats,
     predicted: Floats,
@@ -37,10 +47,8 @@ def r_squared(
     Constant targets score 1 if they are predicted exactly, and 0 otherwise; without
     `force_finite`, NaN and minus infinity. `forgive_bias` takes the mean error off first.
     """
+    targets, predicted, weights = present_pairs(targets, predicted, weights)
     if weights is not None:
-        if not weights.all():
-            present = weights > 0
-            targets, predicted, weights = targets[present], predicted[present], weights[present]
         weights = np.ascontiguousarray(weights)
     if len(targets) < 2 and not forgive_bias:
         warn("R^2 is not defined for fewer than two rows.", UndefinedMetricWarning)

@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 
 from fastml._core.blocks import map_blocks
 from fastml._core.parameters import Real
+from fastml._core.scores import present_pairs
 from fastml._core.values import Floats
 from fastml._core.vectors import read_finite_numbers
 from fastml._core.weights import read_weights
@@ -45,9 +46,7 @@ def mean_tweedie_deviance(
     n_rows = count_scored(y_true)
     targets = read_finite_numbers(y_true, n_rows, "y_true")
     means = read_finite_numbers(y_pred, n_rows, "y_pred")
-    weights = read_weights(sample_weight, n_rows)
-    if weights is not None and not weights.all():
-        targets, means, weights = (part[weights > 0] for part in (targets, means, weights))
+    targets, means, weights = present_pairs(targets, means, read_weights(sample_weight, n_rows))
     _require_in_range(targets.min(), means.min(), power)
 
     def add_up(rows: slice) -> float:

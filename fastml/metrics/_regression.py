@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from fastml._core.blocks import map_blocks
 from fastml._core.parameters import Choice, Real
 from fastml._core.quantile import weighted_quantile
-from fastml._core.scores import r_squared
+from fastml._core.scores import present_pairs, r_squared
 from fastml._core.values import Floats
 from fastml._core.vectors import read_finite_numbers
 from fastml._core.weights import Weights, read_weights
@@ -218,8 +218,7 @@ def _root_squared(targets: Floats, predicted: Floats, weights: Weights | None) -
 def _of_logs(
     metric: Callable[..., float], targets: Floats, predicted: Floats, weights: Weights | None
 ) -> float:
-    if weights is not None and not weights.all():
-        targets, predicted, weights = (part[weights > 0] for part in (targets, predicted, weights))
+    targets, predicted, weights = present_pairs(targets, predicted, weights)
     for name, values in ("y_true", targets), ("y_pred", predicted):
         if (least := values.min()) <= -1:
             raise ValueError(f"A log error needs values above -1, but {name} has {least:g}.")
@@ -254,7 +253,5 @@ def _relative(targets: Floats, predicted: Floats, weights: Weights | None) -> fl
 
 
 def _median(targets: Floats, predicted: Floats, weights: Weights | None) -> float:
-    sizes = np.abs(targets - predicted)
-    if weights is not None:
-        sizes, weights = sizes[weights > 0], weights[weights > 0]
-    return weighted_quantile(sizes, weights, 0.5)
+    targets, predicted, weights = present_pairs(targets, predicted, weights)
+    return weighted_quantile(np.abs(targets - predicted), weights, 0.5)
